@@ -1,0 +1,213 @@
+//! Settings from the environment and `.env`.
+//!
+//! Loading never fails. Each group of settings keeps its own error for the calls that need it.
+
+mod address;
+mod api;
+mod env_file;
+mod names;
+mod policy;
+mod ssh;
+mod text_file;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use secrecy::SecretString;
+
+pub use self::address::Address;
+pub use self::api::{ApiSettings, Trust};
+use self::env_file::{EnvFile, PREFIX};
+pub use self::policy::{ApprovalMode, Policy, ProtectedGuests};
+pub use self::ssh::{KnownHosts, SshSettings};
+pub use self::text_file::read_text;
+use self::values::Values;
+pub use self::values::resolve_path;
+use crate::error::{Error, Result};
+
+const SECRETS: [&str; 4] = [
+    "PROXMOX_TOKEN_VALUE",
+    "PROXMOX_SSH_PASSWORD",
+    "PROXMOX_SSH_KEY_PASSPHRASE",
+    "PROXMOX_AUDIT_HMAC_KEY",
+];
+
+pub struct Config {
+    /// The `.env` in use.
+    pub file: Option<PathBuf>,
+    /// Where `.env` was looked for, in order, when none was named.
+    pub searched: Vec<PathBuf>,
+    /// Oddities that stop no call.
+    pub warnings: Vec<String>,
+    pub api: Result<ApiSettings>,
+    pub ssh: Result<SshSettings>,
+    pub audit: AuditSettings,
+    /// An error here fails every call.
+    pub policy: Result<Policy>,
+}
+
+#[derive(Debug, Clone)]
+pub struct AuditSettings {
+    pub folder: PathBuf,
+    pub hmac_key: Option<SecretString>,
+    /// The configured secrets, which are masked wherever they turn up.
+    pub secrets: Vec<SecretString>,
+}
+
+impl Config {
+    pub fn load(env_file: Option<&Path>) -> Self {
+        let environment = environment();
+        let here = std::env::current_dir().unwrap_or_default();
+        let named = env_file
+            .map(|path| path.to_string_lossy().into_owned())
+            .or_else(|| environment.get("PROXMOX_ENV_FILE").cloned())
+            .map(|path| resolve_path(&here, &path));
+        let (searched, found) = match named {
+            Some(path) => (Vec::new(), Some((path.clone(), EnvFile::read(&path)))),
+            None => {
+                let folders = search_folders(here);
+                let found = EnvFile::find(&folders);
+                (folders, found)
+            }
+        };
+        let (file, content) = found.unzip();
+        Self::assemble(
+            file,
+            searched,
+            content.unwrap_or_else(|| Ok(EnvFile::default())),
+            environment,
+        )
+    }
+
+    fn assemble(
+        file: Option<PathBuf>,
+        searched: Vec<PathBuf>,
+        content: Result<EnvFile>,
+        environment: BTreeMap<String, String>,
+    ) -> Self {
+        // What could not be read may have been a limit, so it stops every call.
+        let mut faults = Vec::new();
+        let mut warnings = Vec::new();
+        let mut content = content.unwrap_or_else(|error| {
+            faults.push(error.cause().to_owned());
+            EnvFile::default()
+        });
+        let path = file.as_deref().unwrap_or(Path::new(".env")).display();
+        for line in &content.bad_lines {
+            let list = if line.meant_as_setting {
+                &mut faults
+            } else {
+                &mut warnings
+            };
+            list.push(format!(
+                "{path}, line {}: expected NAME=value, with any quote closed.",
+                line.number
+            ));
+        }
+        content.values.extend(environment);
+        for slip in content
+            .values
+            .keys()
+            .filter_map(|name| names::misspelling(name))
+        {
+            let list = if slip.of_safety_setting {
+                &mut faults
+            } else {
+                &mut warnings
+            };
+            list.push(slip.message);
+        }
+
+        let folder = file
+            .as_deref()
+            .and_then(Path::parent)
+            .map_or_else(user_folder, Path::to_path_buf);
+        let values = Values {
+            by_name: content.values,
+            folder,
+        };
+        let policy = match faults.first() {
+            Some(fault) => Err(Error::failed(format!(
+                "{fault} No call is served until this is mended and the server restarted."
+            ))),
+            None => Trust::read(&values).and_then(|_| Policy::read(&values)),
+        };
+        Self {
+            api: ApiSettings::read(
+                &values,
+                &where_to_set(file.as_deref(), &searched, &warnings),
+            ),
+            ssh: SshSettings::read(&values),
+            audit: AuditSettings {
+                folder: values
+                    .path("PROXMOX_AUDIT_DIR")
+                    .unwrap_or_else(|| values.folder.clone()),
+                hmac_key: values
+                    .text("PROXMOX_AUDIT_HMAC_KEY")
+                    .map(SecretString::from),
+                secrets: SECRETS
+                    .iter()
+                    .filter_map(|name| values.text(name))
+                    .map(SecretString::from)
+                    .collect(),
+            },
+            policy,
+            file,
+            searched,
+            warnings,
+        }
+    }
+}
+
+/// Clients pass on empty variables for fields left blank; those must not switch off the file's.
+fn environment() -> BTreeMap<String, String> {
+    std::env::vars_os()
+        .map(|(name, value)| {
+            (
+                name.to_string_lossy().to_ascii_uppercase(),
+                value.to_string_lossy().into_owned(),
+            )
+        })
+        .filter(|(name, value)| name.starts_with(PREFIX) && !value.trim().is_empty())
+        .collect()
+}
+
+fn search_folders(here: PathBuf) -> Vec<PathBuf> {
+    let beside_binary = std::env::current_exe()
+        .ok()
+        .and_then(|binary| binary.parent().map(Path::to_path_buf));
+    [Some(here), beside_binary, Some(user_folder())]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn user_folder() -> PathBuf {
+    etcetera::choose_base_strategy()
+        .map(|folders| folders.config_dir())
+        .unwrap_or_default()
+        .join("proxmox-mcp")
+}
+
+fn where_to_set(file: Option<&Path>, searched: &[PathBuf], warnings: &[String]) -> String {
+    let place = match file {
+        Some(file) => format!("Set them in {} and restart the server.", file.display()),
+        None => {
+            let folders: Vec<_> = searched
+                .iter()
+                .map(|folder| folder.display().to_string())
+                .collect();
+            format!(
+                "No .env with PROXMOX_ settings is in {}. Put one there, or name it with --env-file.",
+                folders.join(" or ")
+            )
+        }
+    };
+    std::iter::once(&place)
+        .chain(warnings.iter().take(3))
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(" ")
+}

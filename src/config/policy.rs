@@ -1,0 +1,152 @@
+//! The limits that an admin sets and that no tool argument lifts.
+
+use std::ops::RangeInclusive;
+
+use super::values::{Values, invalid};
+use crate::error::Result;
+
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    pub read_only: bool,
+    pub approval: ApprovalMode,
+    /// Refuse what needs approval when the client cannot ask for it.
+    pub approval_required: bool,
+    pub protected: ProtectedGuests,
+    /// Lower case, and checked by the registry. Empty means the default toolsets.
+    pub toolsets: Vec<String>,
+    pub disabled_tools: Vec<String>,
+}
+
+/// Which changes a person is asked about.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ApprovalMode {
+    Off,
+    #[default]
+    Destructive,
+    All,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ProtectedGuests {
+    ids: Vec<RangeInclusive<u32>>,
+    tags: Vec<String>,
+}
+
+impl Policy {
+    pub(super) fn read(values: &Values) -> Result<Self> {
+        let approval = match values
+            .text("PROXMOX_APPROVAL")
+            .map(str::to_ascii_lowercase)
+            .as_deref()
+        {
+            None | Some("destructive") => ApprovalMode::Destructive,
+            Some("all") => ApprovalMode::All,
+            Some("off") => ApprovalMode::Off,
+            Some(_) => return Err(invalid("PROXMOX_APPROVAL", "destructive, all or off")),
+        };
+        let approval_required = values.flag("PROXMOX_APPROVAL_REQUIRED")?;
+        let protected = ProtectedGuests::parse(values.list("PROXMOX_PROTECTED_GUESTS"))
+            .ok_or_else(|| {
+                invalid(
+                    "PROXMOX_PROTECTED_GUESTS",
+                    "VMIDs, ranges and tags, such as 100,200-210,tag:prod",
+                )
+            })?;
+        let names = |name| values.list(name).map(str::to_ascii_lowercase).collect();
+        Ok(Self {
+            read_only: values.flag("PROXMOX_READ_ONLY")?,
+            approval,
+            approval_required,
+            protected,
+            toolsets: names("PROXMOX_TOOLSETS"),
+            disabled_tools: names("PROXMOX_DISABLED_TOOLS"),
+        })
+    }
+}
+
+impl ProtectedGuests {
+    pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Option<Self> {
+        let vmid = |text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .filter(|id| (100..=999_999_999).contains(id))
+        };
+        let mut guests = Self::default();
+        for item in items {
+            if let Some(tag) = item
+                .to_ascii_lowercase()
+                .strip_prefix("tag:")
+                .map(str::trim)
+            {
+                let is_tag = !tag.is_empty()
+                    && tag
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-_+.".contains(c));
+                guests.tags.push(is_tag.then(|| tag.to_owned())?);
+            } else {
+                let (first, last) = item.split_once('-').unwrap_or((item, item));
+                guests
+                    .ids
+                    .push(Some(vmid(first)?..=vmid(last)?).filter(|range| !range.is_empty())?);
+            }
+        }
+        Some(guests)
+    }
+
+    pub fn has_id(&self, vmid: u32) -> bool {
+        self.ids.iter().any(|range| range.contains(&vmid))
+    }
+
+    pub fn uses_tags(&self) -> bool {
+        !self.tags.is_empty()
+    }
+
+    /// The first of a guest's `tags` that protects it. Proxmox compares tags without case.
+    pub fn protecting_tag<'a>(&self, tags: &'a str) -> Option<&'a str> {
+        tags.split([';', ',', ' '])
+            .find(|tag| self.tags.iter().any(|ours| ours.eq_ignore_ascii_case(tag)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn tags_match_whole_and_without_case() {
+        let guests = ProtectedGuests::parse(["TAG:Prod"]).unwrap();
+        assert_eq!(guests.protecting_tag("web;PROD"), Some("PROD"));
+        assert_eq!(guests.protecting_tag("production;preprod"), None);
+    }
+
+    #[test]
+    fn a_slip_of_the_finger_is_no_list() {
+        for item in [
+            "10l",
+            "10",
+            "210-200",
+            "100-",
+            "prod",
+            "tag:",
+            "tag:a;b",
+            "100 101",
+            "tags:prod",
+        ] {
+            assert!(ProtectedGuests::parse([item]).is_none(), "{item}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_range_holds_exactly_its_ids(first in 100..300u32, length in 0..50u32, vmid in 100..400u32) {
+            let last = first + length;
+            let guests = ProtectedGuests::parse([format!("{first} - {last}").as_str()]).unwrap();
+            prop_assert_eq!(guests.has_id(vmid), first <= vmid && vmid <= last);
+        }
+    }
+}

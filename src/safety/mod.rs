@@ -1,0 +1,6 @@
+//! Pure decisions about what may run.
+
+mod gate;
+pub mod shell;
+
+pub use self::gate::Permit;

@@ -1,0 +1,1 @@
+//! Commands on the host, other nodes, containers and guests.
