@@ -1,0 +1,195 @@
+//! What a known_hosts file says about one host, read as OpenSSH reads it.
+
+use hmac::{Hmac, KeyInit, Mac};
+use russh::keys::PublicKey;
+use russh::keys::ssh_key::known_hosts::HostPatterns;
+
+use crate::config::Address;
+
+#[derive(Debug, Default)]
+pub struct Record {
+    /// With their line numbers. `None` for a key that cannot be read.
+    keys: Vec<(usize, Option<PublicKey>)>,
+    revoked: Vec<(usize, PublicKey)>,
+    /// A `@cert-authority` line covers the host.
+    pub has_authority: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Known,
+    Unknown,
+    /// Another key is recorded, on this line.
+    Changed(usize),
+    Revoked(usize),
+}
+
+/// The name under which OpenSSH records a host.
+pub fn recorded_name(address: &Address) -> String {
+    match address.port {
+        22 => address.host.clone(),
+        port => format!("[{}]:{port}", address.host),
+    }
+}
+
+impl Record {
+    /// `name` is in lower case. Lines that make no sense are skipped.
+    pub fn of(name: &str, file: &str) -> Self {
+        let mut record = Self::default();
+        for (number, line) in (1..).zip(file.lines()) {
+            let mut fields = line.split_whitespace().peekable();
+            let marker = fields.next_if(|field| field.starts_with(['@', '#']));
+            if !fields.next().is_some_and(|hosts| covers(hosts, name)) {
+                continue;
+            }
+            let key: Vec<_> = fields.take(2).collect();
+            let key = PublicKey::from_openssh(&key.join(" ")).ok();
+            match marker {
+                None => record.keys.push((number, key)),
+                Some("@revoked") => record.revoked.extend(key.map(|key| (number, key))),
+                Some("@cert-authority") => record.has_authority = true,
+                Some(_) => {}
+            }
+        }
+        record
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &PublicKey> {
+        self.keys.iter().filter_map(|(_, key)| key.as_ref())
+    }
+
+    pub fn judge(&self, shown: &PublicKey) -> Verdict {
+        let is_shown = |key: &PublicKey| key.key_data() == shown.key_data();
+        if let Some((line, _)) = self.revoked.iter().find(|(_, key)| is_shown(key)) {
+            return Verdict::Revoked(*line);
+        }
+        if self.keys().any(is_shown) {
+            return Verdict::Known;
+        }
+        let last = self.keys.last();
+        last.map_or(Verdict::Unknown, |(line, _)| Verdict::Changed(*line))
+    }
+}
+
+fn covers(hosts: &str, name: &str) -> bool {
+    match hosts.parse() {
+        Ok(HostPatterns::HashedName { salt, hash }) => Hmac::<sha1::Sha1>::new_from_slice(&salt)
+            .is_ok_and(|mac| mac.chain_update(name).verify_slice(&hash).is_ok()),
+        Ok(HostPatterns::Patterns(patterns)) => {
+            let mut excluded = patterns
+                .iter()
+                .filter_map(|pattern| pattern.strip_prefix('!'));
+            patterns.iter().any(|pattern| matches(pattern, name))
+                && !excluded.any(|pattern| matches(pattern, name))
+        }
+        Err(_) => false,
+    }
+}
+
+/// `*` and `?` as wildcards, without regard to case, in time that no pattern can blow up.
+fn matches(pattern: &str, name: &str) -> bool {
+    let fits = |piece: &[u8], text: &[u8]| {
+        let same =
+            |(wanted, seen): (&u8, &u8)| *wanted == b'?' || wanted.eq_ignore_ascii_case(seen);
+        piece.len() == text.len() && piece.iter().zip(text).all(same)
+    };
+    let mut pieces = pattern.as_bytes().split(|byte| *byte == b'*');
+    let first = pieces.next().unwrap_or_default();
+    let Some(last) = pieces.next_back() else {
+        return fits(first, name.as_bytes());
+    };
+    let between_ends = || {
+        let (head, rest) = name.as_bytes().split_at_checked(first.len())?;
+        let (middle, tail) = rest.split_at(rest.len().checked_sub(last.len())?);
+        (fits(first, head) && fits(last, tail)).then_some(middle)
+    };
+    let find_in_order = |middle| {
+        pieces
+            .filter(|piece| !piece.is_empty())
+            .try_fold(middle, |rest: &[u8], piece| {
+                let start = rest
+                    .windows(piece.len())
+                    .position(|text| fits(piece, text))?;
+                rest.get(start + piece.len()..)
+            })
+    };
+    between_ends().and_then(find_in_order).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use russh::keys::PrivateKey;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
+
+    use super::*;
+
+    fn key(seed: u8) -> PublicKey {
+        PrivateKey::from(Ed25519Keypair::from_seed(&[seed; 32]))
+            .public_key()
+            .clone()
+    }
+
+    #[test]
+    fn lines_mean_what_they_mean_to_openssh() {
+        use Verdict::*;
+        for (file, expected) in [
+            ("pve.lan OURS root@pve # note", Known),
+            ("\r\n  other,PVE.Lan\tOURS\r\n", Known),
+            ("*.la? OURS", Known),
+            ("HASHED OURS", Known),
+            ("pve.lan OTHER\njunk\npve.lan OURS", Known),
+            ("@revoked * OTHER\npve.lan OURS", Known),
+            ("*.lan,!pve.* OURS", Unknown),
+            ("!other OURS", Unknown),
+            ("# pve.lan OURS\n#x,pve.lan OURS", Unknown),
+            ("pve OURS\npve.lan.org OURS\n[pve.lan]:2222 OURS", Unknown),
+            ("@cert-authority *.lan OURS", Unknown),
+            ("\npve.lan OTHER", Changed(2)),
+            ("pve.lan ssh-ed25519 AAAA", Changed(1)),
+            ("pve.lan OURS\n@revoked * OURS", Revoked(2)),
+        ] {
+            let text = file
+                .replace("OURS", &key(1).to_string())
+                .replace("OTHER", &key(2).to_string())
+                // From `ssh-keygen -H`.
+                .replace(
+                    "HASHED",
+                    "|1|yeoNU1dch+FnrcHchpmvH5Ca3uc=|wJm3QBnjmi3yYlmBExk+aL0rNZQ=",
+                );
+            assert_eq!(
+                Record::of("pve.lan", &text).judge(&key(1)),
+                expected,
+                "{file}"
+            );
+        }
+    }
+
+    fn matches_by_definition(pattern: &[u8], name: &[u8]) -> bool {
+        match (pattern, name) {
+            ([b'*', rest @ ..], _) => {
+                (0..=name.len()).any(|n| matches_by_definition(rest, &name[n..]))
+            }
+            ([wanted, pattern @ ..], [seen, name @ ..]) => {
+                (*wanted == b'?' || wanted == seen) && matches_by_definition(pattern, name)
+            }
+            _ => pattern.is_empty() && name.is_empty(),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn wildcards_match_by_their_definition(pattern in "[ab*?]{0,6}", name in "[ab]{0,6}") {
+            let expected = matches_by_definition(pattern.as_bytes(), name.as_bytes());
+            prop_assert_eq!(matches(&pattern, &name), expected);
+        }
+
+        #[test]
+        fn no_line_hides_a_revocation_after_it(junk in "(?s)(\\|1\\||@revoked |[*!, ]|.){0,30}") {
+            let file = format!("pve {0}\n{junk}\n@revoked pve {0}", key(1).to_string());
+            prop_assert!(matches!(Record::of("pve", &file).judge(&key(1)), Verdict::Revoked(_)));
+        }
+    }
+}
