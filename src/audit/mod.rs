@@ -1,1 +1,136 @@
-//! The hash-chained logs.
+//! The hash-chained audit logs.
+
+mod chain;
+mod entry;
+mod line;
+mod lock;
+mod mask;
+mod report;
+#[cfg(test)]
+mod tests;
+mod verifier;
+mod writer;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::AuditSettings;
+use crate::error::{Error, Result};
+use chain::Key;
+pub use entry::{Entry, Subject};
+use mask::Masker;
+pub use mask::{MASK, is_secret_name};
+pub use report::{Record, Report, Status};
+
+/// A lock is held for one read and one write, so a holder that takes this long is stuck.
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Log {
+    Host,
+    Vm,
+    Api,
+}
+
+impl Log {
+    pub const ALL: [Self; 3] = [Self::Host, Self::Vm, Self::Api];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Vm => "vm",
+            Self::Api => "api",
+        }
+    }
+
+    fn file_name(self) -> &'static str {
+        match self {
+            Self::Host => "_host_ssh_audit.log",
+            Self::Vm => "_vm_ssh_audit.log",
+            Self::Api => "_api_audit.log",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// On the disk when `append` returns: for the line that precedes a change.
+    Synced,
+    /// With the operating system: it survives the process, but perhaps not a power cut.
+    Buffered,
+}
+
+#[derive(Clone)]
+pub struct Audit(Arc<Logs>);
+
+struct Logs {
+    folder: PathBuf,
+    key: Key,
+    masker: Masker,
+}
+
+impl Audit {
+    pub fn new(settings: AuditSettings) -> Self {
+        Self(Arc::new(Logs {
+            folder: settings.folder,
+            key: Key::new(settings.hmac_key.as_ref()),
+            masker: Masker::new(&settings.secrets),
+        }))
+    }
+
+    pub fn path(&self, log: Log) -> PathBuf {
+        self.0.folder.join(log.file_name())
+    }
+
+    pub async fn append(&self, log: Log, entry: Entry, durability: Durability) -> Result<()> {
+        self.off_thread(log, "write", move |logs, path| {
+            let fields = entry.into_fields(&logs.masker);
+            writer::append(path, &logs.key, fields, durability, LOCK_WAIT)
+        })
+        .await
+    }
+
+    /// Recomputes the chain, and returns the last `tail` entries with the verdict.
+    pub async fn verify(&self, log: Log, tail: usize) -> Result<Report> {
+        self.off_thread(log, "read", move |logs, path| {
+            match lock::snapshot(path, LOCK_WAIT)? {
+                Some(lines) => verifier::verify(lines, &logs.key, &logs.masker, tail),
+                None => Ok(Report::absent()),
+            }
+        })
+        .await
+    }
+
+    /// Whether `append` would find a place to write. Leaves nothing behind.
+    pub fn check_writable(&self, log: Log) -> Result<()> {
+        let path = self.path(log);
+        writer::probe(&path).map_err(|cause| cannot("write", &path, &cause))
+    }
+
+    /// `text` without the configured secrets, or anything that looks like a secret.
+    pub fn mask(&self, text: &str) -> String {
+        self.0.masker.mask(text)
+    }
+
+    async fn off_thread<T: Send + 'static>(
+        &self,
+        log: Log,
+        verb: &str,
+        work: impl FnOnce(&Logs, &Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (logs, path) = (Arc::clone(&self.0), self.path(log));
+        tokio::task::spawn_blocking(move || work(&logs, &path))
+            .await
+            .unwrap_or_else(|lost| Err(lost.into()))
+            .map_err(|cause| cannot(verb, &self.path(log), &cause))
+    }
+}
+
+fn cannot(verb: &str, path: &Path, cause: &io::Error) -> Error {
+    Error::failed(format!(
+        "cannot {verb} the audit log {}: {cause}. Mend that, or set PROXMOX_AUDIT_DIR to another folder.",
+        path.display()
+    ))
+}

@@ -1,0 +1,88 @@
+//! Secrets that are known by their own shape, wherever they stand.
+
+use super::Span;
+use super::value::{Text, is_name, is_quoting};
+
+const CRYPT_SCHEMES: &[&str] = &[
+    "1", "2a", "2b", "2x", "2y", "5", "6", "7", "apr1", "argon2d", "argon2i", "argon2id", "gy", "y",
+];
+const SHORTEST_CRYPT_HASH: usize = 20;
+const UUID_LENGTH: usize = 36;
+
+pub fn find(text: &str) -> impl Iterator<Item = Span> {
+    let text = Text(text);
+    let at_each = move |mark, rule: fn(Text, usize) -> Option<Span>| {
+        let mut done = 0;
+        text.0.match_indices(mark).filter_map(move |(at, _)| {
+            let span = (at >= done).then(|| rule(text, at)).flatten()?;
+            done = span.end;
+            Some(span)
+        })
+    };
+    // `pveum user token add` prints the new secret as a bare UUID, beside this heading.
+    let new_tokens = text
+        .0
+        .contains("full-tokenid")
+        .then(|| at_each("-", uuid_around));
+    at_each("-----BEGIN ", private_key)
+        .chain(at_each("://", url_password))
+        .chain(at_each("$", crypt_hash))
+        .chain(at_each("!", token_secret))
+        .chain(new_tokens.into_iter().flatten())
+}
+
+/// What stands between a PEM private key's first line and its last, or the end of the text.
+fn private_key(text: Text, at: usize) -> Option<Span> {
+    let label = at + "-----BEGIN ".len();
+    let dashes = text.skip(label, |byte| byte.is_ascii_alphanumeric() || byte == b' ');
+    text.slice(label..dashes).contains("PRIVATE KEY").then(|| {
+        let start = text.skip(dashes, |byte| byte == b'-');
+        let body = text.rest(start);
+        let end = start + body.find("-----END").unwrap_or(body.len());
+        text.trim(start..end, |byte| byte.is_ascii_whitespace())
+    })
+}
+
+/// `scheme://user:SECRET@host`
+fn url_password(text: Text, at: usize) -> Option<Span> {
+    let start = at + "://".len();
+    let end = text.skip(start, |byte| {
+        !byte.is_ascii_whitespace() && !b"/,".contains(&byte)
+    });
+    let login = start..start + text.slice(start..end).rfind('@')?;
+    Some(text.trim(text.after(login, ':'), is_quoting))
+}
+
+/// `$6$salt$hash`, also with its dollars escaped.
+fn crypt_hash(text: Text, at: usize) -> Option<Span> {
+    let scheme_end = text.skip(at + 1, |byte| byte.is_ascii_alphanumeric());
+    let is_crypt = CRYPT_SCHEMES.contains(&text.slice(at + 1..scheme_end))
+        && text.at(text.skip(scheme_end, |byte| byte == b'\\')) == b'$';
+    if !is_crypt {
+        return None;
+    }
+    let end = text.skip(at, |byte| {
+        byte.is_ascii_alphanumeric() || b"./$=,+\\".contains(&byte)
+    });
+    (end - at >= SHORTEST_CRYPT_HASH).then(|| text.trim(at..end, |byte| byte == b'\\'))
+}
+
+/// `user@realm!name=UUID`, or with a colon as Proxmox Backup Server has it.
+fn token_secret(text: Text, at: usize) -> Option<Span> {
+    let separator = text.skip(at + 1, |byte| is_name(byte) || byte == b'.');
+    uuid_at(text, separator + 1).filter(|_| matches!(text.at(separator), b'=' | b':'))
+}
+
+fn uuid_around(text: Text, first_dash: usize) -> Option<Span> {
+    uuid_at(text, first_dash.checked_sub(8)?)
+}
+
+fn uuid_at(text: Text, start: usize) -> Option<Span> {
+    let fits = |index| match index {
+        8 | 13 | 18 | 23 => text.at(start + index) == b'-',
+        _ => text.at(start + index).is_ascii_hexdigit(),
+    };
+    (0..UUID_LENGTH)
+        .all(fits)
+        .then_some(start..start + UUID_LENGTH)
+}

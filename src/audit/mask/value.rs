@@ -1,0 +1,130 @@
+//! Where a value ends, in text that may be shell, JSON or a config file, quoted to any depth.
+//!
+//! Nested quoting turns one quote into a run such as `\"` or `'\''`. Whatever run opens a
+//! value also closes it, so no layer has to be undone.
+
+use super::Span;
+
+/// Longer than three layers of shell quoting make a quote.
+const LONGEST_QUOTE: usize = 64;
+
+/// Text read by byte position. Past either end it reads as newlines.
+#[derive(Clone, Copy)]
+pub struct Text<'a>(pub &'a str);
+
+pub fn is_quoting(byte: u8) -> bool {
+    matches!(byte, b'\'' | b'"' | b'\\')
+}
+
+pub fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+pub fn is_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+pub fn is_in_line(byte: u8) -> bool {
+    !matches!(byte, b'\n' | b'\r')
+}
+
+fn may_follow_quote(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || b";&|,.)]}<>`".contains(&byte)
+}
+
+impl<'a> Text<'a> {
+    pub fn at(self, position: usize) -> u8 {
+        self.0.as_bytes().get(position).copied().unwrap_or(b'\n')
+    }
+
+    pub fn before(self, position: usize) -> u8 {
+        self.at(position.wrapping_sub(1))
+    }
+
+    pub fn slice(self, span: Span) -> &'a str {
+        self.0.get(span).unwrap_or_default()
+    }
+
+    pub fn rest(self, from: usize) -> &'a str {
+        self.slice(from..self.0.len())
+    }
+
+    /// The first position from `from` on whose byte is not `wanted`.
+    pub fn skip(self, from: usize, wanted: impl Fn(u8) -> bool) -> usize {
+        let rest = self.0.bytes().skip(from);
+        from + rest.take_while(|byte| wanted(*byte)).count()
+    }
+
+    /// `span` without the `unwanted` bytes at its ends.
+    pub fn trim(self, span: Span, unwanted: impl Fn(u8) -> bool) -> Span {
+        let is_kept = |position: &usize| !unwanted(self.at(*position));
+        let start = span.clone().find(is_kept).unwrap_or(span.end);
+        start..span.rev().find(is_kept).map_or(start, |last| last + 1)
+    }
+
+    /// The part of `span` after its first `separator`; empty if it has none.
+    pub fn after(self, span: Span, separator: char) -> Span {
+        let found = self.slice(span.clone()).find(separator);
+        found.map_or(span.end, |at| span.start + at + 1)..span.end
+    }
+
+    /// The value that begins at `from`, without its quotes.
+    pub fn value(self, from: usize) -> Span {
+        let from = from + usize::from(self.rest(from).starts_with("$'"));
+        let start = self.skip(from, is_quoting);
+        let quote = self.slice(from..start).trim_end_matches('\\');
+        if quote.is_empty() || quote.len() > LONGEST_QUOTE {
+            from..self.end_of_word(from)
+        } else if self.is_empty_after(quote, start) {
+            start..start
+        } else {
+            from + quote.len()..self.closing(quote, start)
+        }
+    }
+
+    /// Whether `quote`, which ends at `start`, is `""` or closes a string: `grep 'token=' file`.
+    fn is_empty_after(self, quote: &str, start: usize) -> bool {
+        let (first, second) = quote.split_at(quote.len() / 2);
+        let next = self.at(start);
+        next.is_ascii_whitespace() || (first == second && may_follow_quote(next))
+    }
+
+    /// Where `quote` comes again at the end of a word; failing that, the end of the line.
+    pub fn closing(self, quote: &str, mut from: usize) -> usize {
+        loop {
+            let run = self.skip(from, |byte| !is_quoting(byte) && is_in_line(byte));
+            from = self.skip(run, is_quoting);
+            let closes =
+                self.slice(run..from).starts_with(quote) && may_follow_quote(self.at(from));
+            if closes || run == from {
+                return run;
+            }
+        }
+    }
+
+    fn end_of_word(self, from: usize) -> usize {
+        let mut end = from;
+        loop {
+            let next = match self.at(end) {
+                b'\\' if b" ;&|".contains(&self.at(end + 1)) => end + 2,
+                b';' | b'&' | b'|' => return end,
+                b',' if self.starts_another_item(end + 1) => return end,
+                byte if byte.is_ascii_whitespace() => return end,
+                byte if is_quoting(byte) || b")]}".contains(&byte) => {
+                    let next = self.skip(end, |byte| is_quoting(byte) || b")]}".contains(&byte));
+                    if self.at(next).is_ascii_whitespace() || b";&|,".contains(&self.at(next)) {
+                        return end;
+                    }
+                    next
+                }
+                _ => end + 1,
+            };
+            end = next;
+        }
+    }
+
+    fn starts_another_item(self, from: usize) -> bool {
+        let next = self.at(from);
+        next.is_ascii_whitespace() || is_quoting(next) || self.at(self.skip(from, is_name)) == b'='
+    }
+}
