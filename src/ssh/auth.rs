@@ -270,3 +270,44 @@ async fn answer_prompt(
 fn hung_up(cause: russh::Error) -> String {
     format!("The server hung up ({cause}).")
 }
+
+#[cfg(test)]
+mod tests {
+    use russh::keys::ssh_key::LineEnding;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
+
+    use super::*;
+
+    fn key() -> PrivateKey {
+        Ed25519Keypair::from_seed(&[7; 32]).into()
+    }
+
+    #[test]
+    fn a_pasted_key_is_read_whatever_passphrase_is_set() {
+        let clean = key().to_openssh(LineEnding::LF).unwrap();
+        for line_end in ["\n", "\r\n", " \n  ", "\n\n"] {
+            let text = format!("\n{}", clean.replace('\n', line_end));
+            assert_eq!(decode_key(&text, Some("unused")), Ok(key()), "{line_end:?}");
+        }
+    }
+
+    #[test]
+    fn the_wrong_file_explains_itself() {
+        let clean = key().to_openssh(LineEnding::LF).unwrap();
+        for (text, cause) in [
+            (key().public_key().to_string(), "public key"),
+            ("---- BEGIN SSH2 PUBLIC KEY ----".into(), "public key"),
+            (clean.chars().take(120).collect(), "not a whole"),
+            (String::new(), "not a whole"),
+            (
+                "PuTTY-User-Key-File-3: ssh-ed25519\nEncryption: aes256-cbc".into(),
+                "has a passphrase",
+            ),
+        ] {
+            assert!(
+                decode_key(&text, None).unwrap_err().contains(cause),
+                "{text}"
+            );
+        }
+    }
+}

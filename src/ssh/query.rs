@@ -56,7 +56,7 @@ impl Query {
 
 /// The node's command that runs `script` in a container: by bash where it has one, else by sh.
 pub fn in_container(vmid: u32, script: &str) -> String {
-    const BEST_SHELL: &str = r#"'exec "$(command -v bash || echo sh)" -c -- "$0"'"#;
+    const BEST_SHELL: &str = r#"'exec "$(command -v bash || echo sh)" -c " $0"'"#;
     format!("pct exec {vmid} -- sh -c {BEST_SHELL} {}", quote(script))
 }
 

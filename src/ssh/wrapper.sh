@@ -36,7 +36,8 @@ stand_down() { kill $! ; exit; };
 ) >/dev/null &
 
 trap : TERM;
-(exec "$@" -c -- "$script" 2>&3 3>&-);
+# The space keeps a leading dash from being read as an option.
+(exec "$@" -c " $script" 2>&3 3>&-);
 code=$?;
 kill -USR1 $! ;
 say "exit $code"
