@@ -70,6 +70,8 @@ impl Login {
         let mut config = client::Config::default();
         config.nodelay = true;
         config.keepalive_interval = Some(KEEPALIVE);
+        // Keepalives start after the login. Without this, a stalled handshake keeps its socket.
+        config.inactivity_timeout = Some(settings.connect_timeout.max(KEEPALIVE * 5));
         check.prefer_recorded(config.preferred.key.to_mut());
         let config = Arc::new(config);
         let (stream, jump) = tunnel.map(|tunnel| (tunnel.stream, tunnel.through)).unzip();
