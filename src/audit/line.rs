@@ -93,8 +93,11 @@ fn is_torn(line: &[u8]) -> bool {
         return true;
     };
     let written = line.get(..=last).unwrap_or_default();
-    // serde_json takes a minus sign at the very end for a bad number, not for an early end.
-    let written = written.strip_suffix(b"-").unwrap_or(written);
+    // serde_json takes half a number at the very end for a bad number, not for an early end.
+    let written = match written {
+        [rest @ .., b'-' | b'.'] => rest,
+        _ => written,
+    };
     written.starts_with(b"{")
         && serde_json::from_slice::<IgnoredAny>(written).is_err_and(|error| error.is_eof())
 }

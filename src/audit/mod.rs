@@ -84,6 +84,11 @@ impl Audit {
         self.0.folder.join(log.file_name())
     }
 
+    /// Whether lines are hashed under `PROXMOX_AUDIT_HMAC_KEY`.
+    pub fn is_keyed(&self) -> bool {
+        matches!(self.0.key, Key::Hmac(_))
+    }
+
     pub async fn append(&self, log: Log, entry: Entry, durability: Durability) -> Result<()> {
         self.off_thread(log, "write", move |logs, path| {
             let fields = entry.into_fields(&logs.masker);

@@ -2,8 +2,10 @@
 //!
 //! Rules find the byte ranges that hold a secret; everything else stays as it was.
 
+mod findings;
+mod labelled;
 mod names;
-mod scanner;
+mod programs;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -14,6 +16,7 @@ use std::ops::Range;
 use secrecy::{ExposeSecret, SecretString};
 
 pub use names::is_secret_name;
+use value::Text;
 
 pub const MASK: &str = "***";
 
@@ -96,8 +99,12 @@ impl Masker {
 
 /// The secrets that `text` gives away by their surroundings or their shape.
 fn recognise(text: &str) -> impl Iterator<Item = Span> {
-    let found = scanner::scan(text).into_iter().chain(shapes::find(text));
-    found.filter(|span| !span.is_empty())
+    let text = Text(text);
+    labelled::find(text)
+        .into_iter()
+        .chain(programs::find(text))
+        .chain(shapes::find(text))
+        .filter(|span| !span.is_empty())
 }
 
 fn occurrences<'a>(text: &'a str, secret: &'a str) -> impl Iterator<Item = Span> + 'a {

@@ -9,8 +9,7 @@ const CRYPT_SCHEMES: &[&str] = &[
 const SHORTEST_CRYPT_HASH: usize = 20;
 const UUID_LENGTH: usize = 36;
 
-pub fn find(text: &str) -> impl Iterator<Item = Span> {
-    let text = Text(text);
+pub fn find(text: Text) -> impl Iterator<Item = Span> {
     let at_each = move |mark, rule: fn(Text, usize) -> Option<Span>| {
         let mut done = 0;
         text.0.match_indices(mark).filter_map(move |(at, _)| {
@@ -47,7 +46,7 @@ fn private_key(text: Text, at: usize) -> Option<Span> {
 fn url_password(text: Text, at: usize) -> Option<Span> {
     let start = at + "://".len();
     let end = text.skip(start, |byte| {
-        !byte.is_ascii_whitespace() && !b"/,".contains(&byte)
+        !byte.is_ascii_whitespace() && !b"/\"".contains(&byte)
     });
     let login = start..start + text.slice(start..end).rfind('@')?;
     Some(text.trim(text.after(login, ':'), is_quoting))

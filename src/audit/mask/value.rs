@@ -3,7 +3,7 @@
 //! Nested quoting turns one quote into a run such as `\"` or `'\''`. Whatever run opens a
 //! value also closes it, so no layer has to be undone.
 
-use super::Span;
+use super::{MASK, Span};
 
 /// Longer than three layers of shell quoting make a quote.
 const LONGEST_QUOTE: usize = 64;
@@ -55,6 +55,19 @@ impl<'a> Text<'a> {
         from + rest.take_while(|byte| wanted(*byte)).count()
     }
 
+    /// The text as words and, between them, single bytes.
+    pub fn pieces(self) -> impl Iterator<Item = Span> {
+        let piece = move |start: usize| {
+            (start < self.0.len()).then(|| start..self.skip(start, is_name).max(start + 1))
+        };
+        std::iter::successors(piece(0), move |last| piece(last.end))
+    }
+
+    /// Whether a command begins at `from`. The log is there to show it, so it is never a value.
+    pub fn is_substitution(self, from: usize) -> bool {
+        self.before(from) != b'\'' && (self.at(from) == b'`' || self.rest(from).starts_with("$("))
+    }
+
     /// `span` without the `unwanted` bytes at its ends.
     pub fn trim(self, span: Span, unwanted: impl Fn(u8) -> bool) -> Span {
         let is_kept = |position: &usize| !unwanted(self.at(*position));
@@ -73,13 +86,20 @@ impl<'a> Text<'a> {
         let from = from + usize::from(self.rest(from).starts_with("$'"));
         let start = self.skip(from, is_quoting);
         let quote = self.slice(from..start).trim_end_matches('\\');
-        if quote.is_empty() || quote.len() > LONGEST_QUOTE {
+        if self.is_substitution(start) || self.is_masked(start) {
+            start..start
+        } else if quote.is_empty() || quote.len() > LONGEST_QUOTE {
             from..self.end_of_word(from)
         } else if self.is_empty_after(quote, start) {
             start..start
         } else {
             from + quote.len()..self.closing(quote, start)
         }
+    }
+
+    /// Text is masked again when it is read back, and a mask may have taken a closing quote.
+    fn is_masked(self, start: usize) -> bool {
+        self.rest(start).starts_with(MASK) && b" ;&|\n".contains(&self.at(start + MASK.len()))
     }
 
     /// Whether `quote`, which ends at `start`, is `""` or closes a string: `grep 'token=' file`.
@@ -89,15 +109,16 @@ impl<'a> Text<'a> {
         next.is_ascii_whitespace() || (first == second && may_follow_quote(next))
     }
 
-    /// Where `quote` comes again at the end of a word; failing that, the end of the line.
+    /// The end of the word in which `quote` comes again; failing that, the end of the line.
     pub fn closing(self, quote: &str, mut from: usize) -> usize {
         loop {
             let run = self.skip(from, |byte| !is_quoting(byte) && is_in_line(byte));
             from = self.skip(run, is_quoting);
-            let closes =
-                self.slice(run..from).starts_with(quote) && may_follow_quote(self.at(from));
-            if closes || run == from {
+            let quotes = self.slice(run..from);
+            if quotes.is_empty() || (quotes.starts_with(quote) && may_follow_quote(self.at(from))) {
                 return run;
+            } else if quotes == quote {
+                return self.end_of_word(from);
             }
         }
     }
