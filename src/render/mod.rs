@@ -1,0 +1,59 @@
+//! Turning facts into replies: terse Markdown or compact JSON, within a cap.
+
+mod json;
+mod table;
+mod text;
+mod units;
+mod view;
+
+pub use self::json::Raw;
+pub use self::table::{Listing, table};
+pub use self::text::{bullets, facts, fence, head_and_tail, inline, listed, shorten, tally, when};
+pub use self::units::{bytes, count, duration, now, percent, time, usage};
+pub use self::view::View;
+use crate::error::Error;
+
+/// The most that a Markdown reply holds, unless the tool has its own argument for that.
+pub const MAX_CHARS: usize = 20_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reply {
+    pub text: String,
+    pub is_error: bool,
+}
+
+impl Reply {
+    pub fn new(text: impl AsRef<str>) -> Self {
+        Self::capped(text, MAX_CHARS)
+    }
+
+    pub fn capped(text: impl AsRef<str>, max_chars: usize) -> Self {
+        Self {
+            text: head_and_tail(text.as_ref().trim_end(), max_chars).into_owned(),
+            is_error: false,
+        }
+    }
+
+    /// One reply from several blocks of Markdown. Empty ones are left out.
+    pub fn of(blocks: impl IntoIterator<Item = String>) -> Self {
+        Self::new(paragraphs(blocks))
+    }
+
+    pub fn failing_if(self, is_error: bool) -> Self {
+        Self { is_error, ..self }
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        Self::new(error.to_string()).failing_if(true)
+    }
+}
+
+pub fn paragraphs(blocks: impl IntoIterator<Item = String>) -> String {
+    let blocks: Vec<_> = blocks
+        .into_iter()
+        .filter(|block| !block.is_empty())
+        .collect();
+    blocks.join("\n\n")
+}

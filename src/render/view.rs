@@ -1,0 +1,65 @@
+//! How the caller wants a reply shown.
+
+use serde::Deserialize;
+
+use super::{Listing, Raw, Reply, json};
+use crate::error::Result;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Markdown,
+    Json,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct View {
+    pub response_format: Format,
+    pub fields: Vec<String>,
+    pub offset: usize,
+}
+
+impl View {
+    pub fn is_json(&self) -> bool {
+        self.response_format == Format::Json
+    }
+
+    /// One page of `rows`, which the caller has put in a stable order.
+    pub fn list<T: Raw, const N: usize>(
+        &self,
+        listing: Listing,
+        headers: [&str; N],
+        rows: &[T],
+        cells: impl Fn(&T) -> [String; N],
+    ) -> Result<Reply> {
+        match self.response_format {
+            Format::Markdown => Ok(listing.page(self.offset, headers, rows, cells)),
+            Format::Json => json::list(&listing, rows, &self.fields, self.offset).map(Reply::new),
+        }
+    }
+
+    /// One page of `rows`, for a tool that has no JSON form.
+    pub fn page<T, const N: usize>(
+        &self,
+        listing: Listing,
+        headers: [&str; N],
+        rows: &[T],
+        cells: impl Fn(&T) -> [String; N],
+    ) -> Reply {
+        listing.page(self.offset, headers, rows, cells)
+    }
+
+    /// `value` itself, or the blocks of Markdown that describe it.
+    pub fn object<const N: usize>(
+        &self,
+        value: &impl Raw,
+        markdown: impl FnOnce() -> [String; N],
+    ) -> Result<Reply> {
+        match self.response_format {
+            Format::Markdown => Ok(Reply::of(markdown())),
+            Format::Json => json::object(value, &self.fields).map(Reply::new),
+        }
+    }
+}
