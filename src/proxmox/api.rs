@@ -1,0 +1,147 @@
+//! The REST client: anyone may read, and writing takes a permit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::transport::Transport;
+use super::{ApiError, Endpoint, Write, endpoint, lenient};
+use crate::config::{Address, ApiSettings};
+use crate::error::{Error, Result};
+use crate::safety::Permit;
+
+#[derive(Clone)]
+pub struct Api {
+    transport: Arc<Result<Transport>>,
+}
+
+/// A reply, with the length of the whole list where Proxmox sent one page of it.
+pub struct Page<T> {
+    pub data: T,
+    pub total: u64,
+}
+
+/// The token's privileges by ACL path. The values only say whether a grant propagates.
+#[derive(Debug, Default, Deserialize)]
+pub struct Permissions(pub BTreeMap<String, BTreeMap<String, IgnoredAny>>);
+
+impl Permissions {
+    pub fn has_anywhere(&self, privilege: &str) -> bool {
+        self.0
+            .values()
+            .any(|granted| granted.contains_key(privilege))
+    }
+}
+
+impl Api {
+    pub fn new(settings: Result<ApiSettings>) -> Self {
+        Self {
+            transport: Arc::new(settings.map(Transport::new)),
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<T, ApiError> {
+        Ok(self.get_page(endpoint).await?.data)
+    }
+
+    pub async fn get_page<T: DeserializeOwned>(
+        &self,
+        endpoint: Endpoint,
+    ) -> Result<Page<T>, ApiError> {
+        open(&self.read(&endpoint).await?)
+    }
+
+    /// Sends `write` once, whatever happens to the answer.
+    pub async fn write(&self, _: &Permit, write: &Write) -> Result<Value, ApiError> {
+        Ok(open(
+            &self
+                .transport()?
+                .send(&write.method, &write.endpoint)
+                .await?,
+        )?
+        .data)
+    }
+
+    /// The token's privileges on `path` exactly, or on every path that has an ACL.
+    pub async fn permissions(&self, path: Option<&str>) -> Result<Permissions, ApiError> {
+        self.get(endpoint!("/access/permissions").maybe("path", path))
+            .await
+    }
+
+    /// Proxmox answers a token without `privilege` with an empty list. This tells that from there being nothing.
+    pub async fn unless_hidden<T>(&self, rows: Vec<T>, privilege: &str) -> Result<Vec<T>> {
+        if rows.is_empty()
+            && self
+                .permissions(None)
+                .await
+                .is_ok_and(|granted| !granted.has_anywhere(privilege))
+        {
+            return Err(Error::failed(format!(
+                "Permission denied. Token lacks privileges. Without {privilege} this list is always empty. \
+                 `proxmox-mcp doctor` prints the commands that grant it."
+            )));
+        }
+        Ok(rows)
+    }
+
+    /// The host that requests go to now, and the token's id: who acts, for the audit log.
+    pub fn identity(&self) -> (String, String) {
+        let known = self.transport().ok();
+        let host = known
+            .and_then(Transport::current_host)
+            .map(|address| address.host.clone());
+        (
+            host.unwrap_or_default(),
+            known
+                .map(|transport| transport.settings.token_id())
+                .unwrap_or_default(),
+        )
+    }
+
+    /// The SHA-256 fingerprint of the certificate that `host` shows, trusted or not.
+    pub async fn fingerprint(&self, host: &Address) -> Result<String, ApiError> {
+        self.transport()?.fingerprint(host).await
+    }
+
+    async fn read(&self, endpoint: &Endpoint) -> Result<String, ApiError> {
+        let transport = self.transport()?;
+        let first_host = transport.current_host();
+        match transport.send(&Method::GET, endpoint).await {
+            Err(ApiError::Lost(_)) => transport.send(&Method::GET, endpoint).await,
+            Err(ApiError::TimedOut(_)) if transport.current_host() != first_host => {
+                transport.send(&Method::GET, endpoint).await
+            }
+            result => result,
+        }
+    }
+
+    fn transport(&self) -> Result<&Transport, ApiError> {
+        self.transport
+            .as_ref()
+            .as_ref()
+            .map_err(|error| ApiError::NotSent(error.cause().to_owned()))
+    }
+}
+
+fn open<T: DeserializeOwned>(body: &str) -> Result<Page<T>, ApiError> {
+    let not_proxmox = || {
+        ApiError::Garbled(
+            "it is not Proxmox's JSON. Check PROXMOX_HOST and PROXMOX_PORT".to_owned(),
+        )
+    };
+    let envelope: BTreeMap<String, &RawValue> =
+        serde_json::from_str(body).map_err(|_| not_proxmox())?;
+    let data = envelope.get("data").ok_or_else(not_proxmox)?;
+    Ok(Page {
+        data: lenient::parse(data.get()).map_err(|error| ApiError::Garbled(error.to_string()))?,
+        total: envelope
+            .get("total")
+            .and_then(|total| lenient::parse(total.get()).ok())
+            .unwrap_or(0),
+    })
+}

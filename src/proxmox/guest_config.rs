@@ -1,0 +1,114 @@
+//! A guest's configuration, and the `a,key=value` strings in it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::names::is_disk_key;
+use super::{Api, ApiError, Guest};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct GuestConfig(pub BTreeMap<String, String>);
+
+/// One disk or mount point of a guest.
+#[derive(Debug, Clone, Copy)]
+pub struct Disk<'a> {
+    pub key: &'a str,
+    pub value: &'a str,
+}
+
+/// A row of `pending`: the value in force, and what replaces it at the next start.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    pub key: String,
+    pub value: Option<String>,
+    pub pending: Option<String>,
+    pub delete: bool,
+}
+
+impl GuestConfig {
+    /// The value, or nothing.
+    pub fn get(&self, key: &str) -> &str {
+        self.0.get(key).map_or("", String::as_str)
+    }
+
+    /// Proxmox's own protection flag, under which it removes neither the guest nor its disks.
+    pub fn has_protection(&self) -> bool {
+        self.get("protection") == "1"
+    }
+
+    /// Detached disks are included; CD-ROM drives are not.
+    pub fn disks(&self) -> impl Iterator<Item = Disk<'_>> {
+        let disks = self
+            .0
+            .iter()
+            .filter(|(key, _)| is_disk_key(key))
+            .map(|(key, value)| Disk { key, value });
+        disks.filter(|disk| property(disk.value, "media") != Some("cdrom"))
+    }
+}
+
+impl<'a> Disk<'a> {
+    /// A volume id, or the path of a bind mount or a passed-through device.
+    pub fn volume(self) -> &'a str {
+        let unnamed = || self.value.split(',').find(|part| !part.contains('='));
+        property(self.value, "file")
+            .or_else(|| property(self.value, "volume"))
+            .or_else(unnamed)
+            .unwrap_or_default()
+    }
+
+    /// `None` for a path.
+    pub fn storage(self) -> Option<&'a str> {
+        self.volume()
+            .split_once(':')
+            .map(|(storage, _)| storage)
+            .filter(|storage| !storage.starts_with('/'))
+    }
+
+    /// `scsi0 (local-lvm:vm-100-disk-0, 32G)`.
+    pub fn label(self) -> String {
+        match property(self.value, "size") {
+            Some(size) => format!("{} ({}, {size})", self.key, self.volume()),
+            None => format!("{} ({})", self.key, self.volume()),
+        }
+    }
+}
+
+/// The value of `name` in a property string.
+pub fn property<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.split(',')
+        .find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
+}
+
+impl Api {
+    /// Every setting of `guest`, each with its pending change.
+    pub async fn settings(&self, guest: &Guest) -> Result<Vec<Setting>, ApiError> {
+        self.get(guest.endpoint().at("pending")).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn disks_are_found_in_every_spelling() {
+        let json = r#"{"scsi0":"fast:vm-1-disk-0,size=8G","ide2":"none,media=cdrom","mp0":"mp=/a,volume=slow:subvol-1-disk-1",
+            "mp1":"/srv/a:b,mp=/b","scsihw":"virtio-scsi-single","cores":2}"#;
+        let config: GuestConfig = super::super::lenient::parse(json).unwrap();
+        let storages: Vec<_> = config
+            .disks()
+            .map(|disk| (disk.key, disk.storage()))
+            .collect();
+        assert_eq!(
+            storages,
+            [
+                ("mp0", Some("slow")),
+                ("mp1", None),
+                ("scsi0", Some("fast"))
+            ]
+        );
+    }
+}

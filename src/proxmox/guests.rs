@@ -1,0 +1,258 @@
+//! Finding a guest by its VMID, and its present state.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::{Api, ApiError, Endpoint, GuestConfig, GuestKind, NodeName, Row, Vmid, endpoint};
+use crate::error::{Error, Result};
+use crate::render::inline;
+
+/// A guest as the cluster lists it. `status`, `name` and the figures may be 10 s old.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Guest {
+    pub vmid: u32,
+    #[serde(rename = "type")]
+    type_name: String,
+    pub node: String,
+    pub name: String,
+    pub status: String,
+    pub template: bool,
+    pub lock: String,
+    pub tags: String,
+    pub pool: String,
+    pub hastate: String,
+    pub uptime: u64,
+    pub cpu: f64,
+    pub maxcpu: f64,
+    pub mem: u64,
+    pub maxmem: u64,
+    pub maxdisk: u64,
+}
+
+impl Guest {
+    /// A guest that a plan is about to make.
+    pub fn planned(kind: GuestKind, vmid: u32, node: &str, name: Option<&str>) -> Self {
+        Self {
+            vmid,
+            type_name: kind.as_str().to_owned(),
+            node: node.to_owned(),
+            name: name.unwrap_or_default().to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn kind(&self) -> GuestKind {
+        if self.type_name == "lxc" {
+            GuestKind::Lxc
+        } else {
+            GuestKind::Qemu
+        }
+    }
+
+    pub fn is_vm(&self) -> bool {
+        self.kind() == GuestKind::Qemu
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        endpoint!(
+            "/nodes/{}/{}/{}",
+            self.node,
+            self.kind().as_str(),
+            self.vmid
+        )
+    }
+
+    /// `VM 100 (web)`.
+    pub fn label(&self) -> String {
+        match self.name.as_str() {
+            "" => format!("{} {}", self.kind().label(), self.vmid),
+            name => format!("{} {} ({})", self.kind().label(), self.vmid, inline(name)),
+        }
+    }
+}
+
+/// `VM 100 (web) on pve`.
+impl fmt::Display for Guest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.label(), inline(&self.node))
+    }
+}
+
+/// A guest's state as of now.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct GuestStatus {
+    pub status: String,
+    pub qmpstatus: String,
+    pub lock: String,
+    pub template: bool,
+    pub tags: String,
+    pub ha: HaStatus,
+    pub agent: bool,
+    pub uptime: u64,
+    pub cpu: f64,
+    pub cpus: f64,
+    pub mem: u64,
+    pub maxmem: u64,
+    pub swap: u64,
+    pub maxswap: u64,
+    pub disk: u64,
+    pub maxdisk: u64,
+    pub netin: u64,
+    pub netout: u64,
+    pub diskread: u64,
+    pub diskwrite: u64,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct HaStatus {
+    pub managed: bool,
+    pub state: String,
+}
+
+impl GuestStatus {
+    pub fn is_running(&self) -> bool {
+        self.status == "running"
+    }
+
+    /// `status` says "running" of a VM that is paused or stuck on an I/O error.
+    pub fn state(&self) -> &str {
+        if self.is_running() && !self.qmpstatus.is_empty() {
+            &self.qmpstatus
+        } else {
+            &self.status
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub name: String,
+    pub description: String,
+    pub parent: String,
+    pub snaptime: u64,
+    pub vmstate: bool,
+    /// Set while it is half made or half deleted.
+    pub snapstate: String,
+}
+
+/// A guest's snapshots, oldest first, and the one that its present state descends from.
+pub struct Snapshots {
+    pub all: Vec<Row<Snapshot>>,
+    pub current_parent: String,
+}
+
+impl Api {
+    /// Every guest that the token may audit, by VMID.
+    pub async fn guests(&self) -> Result<Vec<Guest>, ApiError> {
+        let mut guests: Vec<Guest> = self.get(all_guests()).await?;
+        guests.sort_unstable_by_key(|guest| guest.vmid);
+        Ok(guests)
+    }
+
+    /// The same, with Proxmox's own objects.
+    pub async fn guest_rows(&self) -> Result<Vec<Row<Guest>>, ApiError> {
+        let mut guests: Vec<Row<Guest>> = self.get(all_guests()).await?;
+        guests.sort_unstable_by_key(|guest| guest.vmid);
+        Ok(guests)
+    }
+
+    /// `None` only if the VMID is free. A guest that the token cannot see is an error.
+    pub async fn find_guest(&self, vmid: Vmid) -> Result<Option<Guest>> {
+        let guests: Vec<Guest> = self.get(all_guests()).await?;
+        match guests.into_iter().find(|guest| guest.vmid == vmid.0) {
+            None if self.is_taken(vmid.0).await? => Err(Error::failed(format!(
+                "Permission denied. Token lacks privileges. Guest {vmid} exists, but seeing it takes VM.Audit on /vms/{vmid}."
+            ))),
+            found => Ok(found),
+        }
+    }
+
+    pub async fn guest(&self, vmid: Vmid) -> Result<Guest> {
+        self.find_guest(vmid).await?.ok_or_else(|| {
+            Error::failed(format!(
+                "There is no guest {vmid}. proxmox_list_vms lists them."
+            ))
+        })
+    }
+
+    /// The guest that a change is aimed at. A wrong `node` hints at a wrong VMID, so it is refused.
+    pub async fn guest_to_change(&self, vmid: Vmid, node: Option<&NodeName>) -> Result<Guest> {
+        let guest = self.guest(vmid).await?;
+        match node {
+            Some(node) if **node != guest.node => Err(Error::refused(format!(
+                "{} is on {}, not on {node}. If it is the guest you mean, repeat the call without node.",
+                guest.label(),
+                guest.node
+            ))),
+            _ => Ok(guest),
+        }
+    }
+
+    /// Whether any guest has `vmid`, whatever the token may see.
+    pub async fn is_taken(&self, vmid: u32) -> Result<bool, ApiError> {
+        match self
+            .get::<u32>(endpoint!("/cluster/nextid").param("vmid", vmid))
+            .await
+        {
+            Ok(free) if free == vmid => Ok(false),
+            Ok(_) => Err(ApiError::Garbled(format!(
+                "it does not say whether VMID {vmid} is free"
+            ))),
+            Err(error) if error.status() == Some(400) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Fails unless a new guest can have `vmid`.
+    pub async fn require_free(&self, vmid: Vmid) -> Result<()> {
+        if !self.is_taken(vmid.0).await? {
+            return Ok(());
+        }
+        let next = self
+            .next_vmid()
+            .await
+            .map(|next| format!(" The next free one is {next}."))
+            .unwrap_or_default();
+        Err(Error::failed(format!(
+            "VMID {vmid} is taken: that guest already exists.{next}"
+        )))
+    }
+
+    /// Reserves nothing.
+    pub async fn next_vmid(&self) -> Result<u32, ApiError> {
+        self.get(endpoint!("/cluster/nextid")).await
+    }
+
+    pub async fn guest_status(&self, guest: &Guest) -> Result<Row<GuestStatus>, ApiError> {
+        self.get(guest.endpoint().at("status/current")).await
+    }
+
+    /// The config in force, without pending changes.
+    pub async fn guest_config(&self, guest: &Guest) -> Result<GuestConfig, ApiError> {
+        self.get(guest.endpoint().at("config").flag("current", true))
+            .await
+    }
+
+    pub async fn snapshots(&self, guest: &Guest) -> Result<Snapshots, ApiError> {
+        let rows: Vec<Row<Snapshot>> = self.get(guest.endpoint().at("snapshot")).await?;
+        let (current, mut all): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.name == "current");
+        all.sort_by(|a, b| (a.snaptime, &a.name).cmp(&(b.snaptime, &b.name)));
+        Ok(Snapshots {
+            all,
+            current_parent: current
+                .first()
+                .map(|row| row.parent.clone())
+                .unwrap_or_default(),
+        })
+    }
+}
+
+fn all_guests() -> Endpoint {
+    endpoint!("/cluster/resources").param("type", "vm")
+}

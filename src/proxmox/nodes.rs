@@ -1,0 +1,160 @@
+//! The cluster's nodes, and asking many of them at once.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Deserialize;
+
+use super::{Api, ApiError, NodeName, Row, endpoint};
+use crate::error::{Error, Result};
+use crate::render::listed;
+
+/// How long one node may hold up a report on all of them.
+pub const NODE_PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    #[serde(rename = "node")]
+    pub name: String,
+    pub status: String,
+    pub uptime: Option<u64>,
+    pub cpu: Option<f64>,
+    pub maxcpu: u64,
+    pub mem: u64,
+    pub maxmem: u64,
+    pub disk: u64,
+    pub maxdisk: u64,
+}
+
+impl Node {
+    /// A node whose status is `unknown` has only stopped reporting, and may well answer.
+    pub fn may_answer(&self) -> bool {
+        self.status != "offline"
+    }
+}
+
+/// A row of `/cluster/status`: the cluster itself, or a member.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ClusterStatus {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: String,
+    pub quorate: bool,
+}
+
+/// What several nodes or storages answered, and a line for each that did not.
+pub struct Gathered<T> {
+    pub found: Vec<T>,
+    pub gaps: Vec<String>,
+}
+
+impl<T> Gathered<T> {
+    /// Runs the labelled look-ups side by side. It fails only if none succeeds.
+    pub async fn from<F: Future<Output = Result<T, ApiError>>>(
+        asks: impl IntoIterator<Item = (String, F)>,
+    ) -> Result<Self> {
+        let answers = join_all(
+            asks.into_iter()
+                .map(|(label, ask)| async { (label, ask.await) }),
+        )
+        .await;
+        let mut gathered = Self {
+            found: Vec::new(),
+            gaps: Vec::new(),
+        };
+        for (label, answer) in answers {
+            match answer {
+                Ok(found) => gathered.found.push(found),
+                Err(error) => gathered.gaps.push(format!("{label}: {error}")),
+            }
+        }
+        match gathered.gaps.first() {
+            Some(gap) if gathered.found.is_empty() => Err(Error::failed(gap)),
+            _ => Ok(gathered),
+        }
+    }
+}
+
+impl Api {
+    /// Every node, by name.
+    pub async fn nodes(&self) -> Result<Vec<Row<Node>>, ApiError> {
+        let mut nodes: Vec<Row<Node>> = self.get(endpoint!("/nodes")).await?;
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(nodes)
+    }
+
+    /// The node that a read is about: the one named, or else the only one.
+    pub async fn node_to_read(&self, named: Option<NodeName>) -> Result<String> {
+        match named {
+            Some(name) => Ok(name.to_string()),
+            None => Ok(pick(&self.nodes().await?, None)?.name.clone()),
+        }
+    }
+
+    /// The node that a change is aimed at. It must be a member under that very name, and up.
+    pub async fn node_to_change(&self, named: Option<NodeName>) -> Result<String> {
+        let nodes = self.nodes().await?;
+        let node = pick(&nodes, named.as_deref())?;
+        if node.may_answer() {
+            Ok(node.name.clone())
+        } else {
+            Err(Error::failed(format!("Node {} is offline.", node.name)))
+        }
+    }
+
+    /// The nodes that a cluster-wide read covers, and a line for each that is offline.
+    pub async fn nodes_to_cover(&self, named: Option<NodeName>) -> Result<Gathered<String>> {
+        if let Some(name) = named {
+            return Ok(Gathered {
+                found: vec![name.to_string()],
+                gaps: Vec::new(),
+            });
+        }
+        let (up, down): (Vec<_>, Vec<_>) = self
+            .nodes()
+            .await?
+            .into_iter()
+            .partition(|node| node.may_answer());
+        Ok(Gathered {
+            found: up.iter().map(|node| node.name.clone()).collect(),
+            gaps: down
+                .iter()
+                .map(|node| format!("{}: offline", node.name))
+                .collect(),
+        })
+    }
+
+    /// `None` on a lone node.
+    pub async fn cluster(&self) -> Result<Option<ClusterStatus>, ApiError> {
+        let rows: Vec<ClusterStatus> = self
+            .get(endpoint!("/cluster/status").within(NODE_PATIENCE))
+            .await?;
+        Ok(rows.into_iter().find(|row| row.kind == "cluster"))
+    }
+}
+
+/// The node called `name`, or with no name the only one.
+pub fn pick<'a>(nodes: &'a [Row<Node>], name: Option<&str>) -> Result<&'a Node> {
+    let names = || {
+        listed(nodes.iter().map(|node| {
+            if node.may_answer() {
+                node.name.clone()
+            } else {
+                format!("{} (offline)", node.name)
+            }
+        }))
+    };
+    match (name, nodes) {
+        (None, [only]) => Ok(only),
+        (None, _) => Err(Error::failed(format!("Say which node: {}.", names()))),
+        (Some(name), _) => match nodes.iter().find(|node| node.name == name) {
+            Some(node) => Ok(node),
+            None => Err(Error::failed(format!(
+                "There is no node {name}. The nodes are: {}.",
+                names()
+            ))),
+        },
+    }
+}

@@ -1,0 +1,163 @@
+//! Storages and the volumes on them.
+
+use serde::Deserialize;
+
+use super::{Api, ApiError, Endpoint, Row, endpoint};
+use crate::render::listed;
+
+/// The share from which a storage counts as nearly full.
+pub const NEARLY_FULL: f64 = 0.85;
+
+/// A storage as it is defined for the whole cluster.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct StorageConfig {
+    #[serde(rename = "storage")]
+    pub id: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub content: String,
+    /// Empty means every node.
+    pub nodes: String,
+    pub shared: bool,
+    pub disable: bool,
+    pub path: String,
+    pub pool: String,
+    pub vgname: String,
+    pub thinpool: String,
+    pub server: String,
+    pub export: String,
+    pub share: String,
+    pub datastore: String,
+    pub portal: String,
+    pub target: String,
+    /// Proxmox shows only the key's fingerprint here.
+    #[serde(rename = "encryption-key")]
+    pub encryption_key: String,
+}
+
+impl StorageConfig {
+    pub fn is_on(&self, node: &str) -> bool {
+        self.nodes.is_empty() || has_item(&self.nodes, node)
+    }
+
+    /// Some types are shared without saying so.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+            || matches!(
+                self.kind.as_str(),
+                "nfs"
+                    | "cifs"
+                    | "pbs"
+                    | "rbd"
+                    | "cephfs"
+                    | "glusterfs"
+                    | "iscsi"
+                    | "iscsidirect"
+                    | "zfs"
+            )
+    }
+
+    pub fn holds(&self, content: &str) -> bool {
+        has_item(&self.content, content)
+    }
+
+    /// Where its data really is.
+    pub fn backing(&self) -> String {
+        match self.kind.as_str() {
+            "nfs" => format!("{}:{}", self.server, self.export),
+            "cifs" => format!("//{}/{}", self.server, self.share),
+            "pbs" => format!("{}:{}", self.server, self.datastore),
+            "lvmthin" if !self.vgname.is_empty() => format!("{}/{}", self.vgname, self.thinpool),
+            _ => listed([
+                &self.server,
+                &self.portal,
+                &self.target,
+                &self.pool,
+                &self.vgname,
+                &self.path,
+            ]),
+        }
+    }
+}
+
+/// A storage as one node sees it now.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct StorageStatus {
+    #[serde(rename = "storage")]
+    pub id: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub content: String,
+    /// Off for a disabled storage and for those of other nodes.
+    enabled: Option<bool>,
+    pub active: bool,
+    pub shared: bool,
+    pub total: u64,
+    pub used: u64,
+    pub avail: u64,
+}
+
+impl StorageStatus {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled.unwrap_or(true)
+    }
+
+    pub fn holds(&self, content: &str) -> bool {
+        has_item(&self.content, content)
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        self.total > 0 && self.used as f64 / self.total as f64 >= NEARLY_FULL
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    pub volid: String,
+    pub content: String,
+    pub format: String,
+    /// 0 when it belongs to no guest.
+    pub vmid: u32,
+    pub size: Option<u64>,
+    pub ctime: u64,
+    pub notes: String,
+    pub protected: bool,
+    pub verification: Verification,
+    /// In a prune preview: `keep`, `remove`, `protected` or `renamed`.
+    pub mark: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Verification {
+    pub state: String,
+}
+
+/// Whether a comma list holds `item`.
+pub fn has_item(list: &str, item: &str) -> bool {
+    list.split(',').any(|listed| listed.trim() == item)
+}
+
+pub fn storage_on(node: &str, storage: &str) -> Endpoint {
+    endpoint!("/nodes/{}/storage/{}", node, storage)
+}
+
+impl Api {
+    /// Every storage that the token may audit, by id.
+    pub async fn storage_configs(&self) -> Result<Vec<Row<StorageConfig>>, ApiError> {
+        let mut storages: Vec<Row<StorageConfig>> = self.get(endpoint!("/storage")).await?;
+        storages.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(storages)
+    }
+
+    /// Whether the token sees every volume of `storage`. Proxmox silently leaves out those that it may not touch.
+    pub async fn sees_all_volumes(&self, storage: &str) -> Result<bool, ApiError> {
+        Ok(self
+            .permissions(Some(&format!("/storage/{storage}")))
+            .await?
+            .has_anywhere("Datastore.Allocate"))
+    }
+}
