@@ -1,11 +1,25 @@
 //! An MCP server that runs a Proxmox VE cluster.
 
 mod audit;
+mod cli;
 mod config;
+mod dispatch;
 mod error;
+mod journal;
+mod plan;
+mod proxmox;
+mod registry;
+mod render;
 mod safety;
+mod server;
 mod spelling;
 mod ssh;
+mod tool;
+mod tools;
+mod transcript;
+mod validated;
+
+pub use self::cli::run;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

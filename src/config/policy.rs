@@ -94,6 +94,10 @@ impl ProtectedGuests {
         Some(guests)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty() && self.tags.is_empty()
+    }
+
     pub fn has_id(&self, vmid: u32) -> bool {
         self.ids.iter().any(|range| range.contains(&vmid))
     }

@@ -3,4 +3,4 @@
 mod gate;
 pub mod shell;
 
-pub use self::gate::Permit;
+pub use self::gate::{Approval, Case, Consent, Decision, Permit, Risk};

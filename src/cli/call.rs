@@ -1,0 +1,34 @@
+//! `call`: one tool call from a shell, through the same gates as any other.
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::dispatch::{Call, Dispatcher, Operator, Response};
+use crate::error::Error;
+use crate::proxmox::Waiter;
+use crate::render::Reply;
+
+pub async fn call(dispatcher: &Dispatcher, tool: String, arguments: Option<&str>) -> Reply {
+    let Ok(arguments) = serde_json::from_str(arguments.unwrap_or("{}")) else {
+        let hint =
+            r#"The arguments must be one JSON object, quoted for your shell: '{"vmid": 100}'"#;
+        return Error::failed(hint).into();
+    };
+    let waiter = Waiter::new(CancellationToken::new(), watch::Sender::default());
+    match dispatcher
+        .call(Call {
+            tool,
+            arguments,
+            client: "command line".to_owned(),
+            operator: Operator::Absent,
+            waiter,
+        })
+        .await
+    {
+        Response::Reply(reply) => reply,
+        Response::Ask(_) => Error::refused(
+            "this needs the operator's approval, which the command line cannot ask for.",
+        )
+        .into(),
+    }
+}

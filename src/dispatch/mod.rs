@@ -1,0 +1,217 @@
+//! The one path of every call: parse, plan, gate, audit, run, render.
+
+mod approval;
+mod protection;
+mod run;
+mod step;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use self::approval::{ANSWER_TIME, Operator, Question};
+use self::approval::{Fingerprint, OpenQuestions, random_id};
+use crate::audit::{Audit, Log, MASK, is_secret_name};
+use crate::config::{Config, Policy};
+use crate::error::{Error, Result};
+use crate::journal::{Act, Journal};
+use crate::plan::Plan;
+use crate::proxmox::{Api, Waiter};
+use crate::registry::Registry;
+use crate::render::{Reply, inline, paragraphs, shorten, when};
+use crate::safety::{Approval, Case, Consent, Decision};
+use crate::ssh::Ssh;
+use crate::tool::{Context, Object, Outcome, Tool};
+
+pub struct Dispatcher {
+    pub registry: Registry,
+    /// An error here fails every call.
+    pub policy: Result<Policy>,
+    pub api: Api,
+    pub ssh: Arc<Ssh>,
+    pub audit: Audit,
+    questions: OpenQuestions,
+}
+
+pub struct Call {
+    pub tool: String,
+    pub arguments: Object,
+    /// The MCP client's own name for itself.
+    pub client: String,
+    pub operator: Operator,
+    pub waiter: Waiter,
+}
+
+pub enum Response {
+    Reply(Reply),
+    /// Repeat the call with the operator's answer. The plan is then made anew, and must come out the same.
+    Ask(Question),
+}
+
+impl Dispatcher {
+    /// Touches neither the network nor a file.
+    pub fn new(config: &Config) -> Self {
+        let registry = Registry::new(&config.policy.clone().unwrap_or_default());
+        Self {
+            policy: config
+                .policy
+                .clone()
+                .and_then(|policy| registry.check_names(&policy).map(|()| policy)),
+            registry,
+            api: Api::new(config.api.clone()),
+            ssh: Arc::new(Ssh::new(config.ssh.clone())),
+            audit: Audit::new(config.audit.clone()),
+            questions: OpenQuestions::default(),
+        }
+    }
+
+    pub async fn call(&self, call: Call) -> Response {
+        self.try_call(call)
+            .await
+            .unwrap_or_else(|error| Response::Reply(error.into()))
+    }
+
+    async fn try_call(&self, call: Call) -> Result<Response> {
+        let approval_of = self.questions.redeem(call.operator);
+        let policy = self.policy.as_ref().map_err(Error::clone)?;
+        let entry = self.registry.find(&call.tool)?;
+        let tool = &entry.tool;
+        let mut journal = Journal {
+            audit: self.audit.clone(),
+            tool: tool.name,
+            call: random_id::<4>()?,
+            client: inline(&shorten(&call.client, 100)),
+            reason: String::new(),
+            approval: "",
+        };
+        let checked = tool.check(call.arguments);
+        if let Some(setting) = entry.withheld_by {
+            let why = format!(
+                "{} is not on offer: {setting} rules it out.",
+                tool.full_name()
+            );
+            let arguments = checked.map(|(arguments, _)| arguments).unwrap_or_default();
+            journal.refusal(&self.attempt(tool, &arguments), &why).await;
+            return Err(Error::Refused(why));
+        }
+        let (arguments, controls) = checked?;
+        journal.reason = controls.reason;
+        let wait = Duration::from_secs(controls.wait_seconds);
+        let mut cx = Context {
+            api: self.api.clone(),
+            ssh: self.ssh.clone(),
+            view: controls.view,
+            waiter: call.waiter.for_up_to(wait),
+            journal,
+        };
+
+        let mut plan = match tool.handle(cx.clone(), &arguments).await {
+            Ok(Outcome::Reply(reply)) => return Ok(Response::Reply(reply)),
+            Ok(Outcome::Plan(plan)) => *plan,
+            Err(error) => {
+                if let (Error::Refused(why), false) = (&error, controls.dry_run) {
+                    cx.journal
+                        .refusal(&self.attempt(tool, &arguments), why)
+                        .await;
+                }
+                return Err(error);
+            }
+        };
+        protection::enforce(&mut plan, &policy.protected, &self.api).await;
+        let case = Case {
+            risk: plan.risk,
+            missing_flags: &plan.missing_flags,
+            obstacles: &plan.obstacles,
+        };
+        if controls.dry_run {
+            return Ok(Response::Reply(self.preview(&plan, case, policy)));
+        }
+        if plan.steps.is_empty() && plan.obstacles.is_empty() && plan.epilogue.is_none() {
+            let reply = Reply::of([
+                format!("Nothing was done: {}", plan.headline()),
+                plan.consequences(12_000),
+            ]);
+            return Ok(Response::Reply(reply.failing_if(!plan.left_out.is_empty())));
+        }
+
+        let fingerprint = Fingerprint::of(tool.name, &arguments, &plan);
+        let approval: Approval = approval_of(&fingerprint);
+        cx.journal.approval = approval.verdict();
+        match case.decide(policy, controls.consent, approval) {
+            Decision::AskOperator => self
+                .questions
+                .ask(fingerprint, &plan, &cx.journal)
+                .map(Response::Ask),
+            Decision::Refuse(why) => {
+                let act = plan.steps.first().map_or_else(
+                    || self.attempt(tool, &arguments),
+                    |first| step::act_of(&cx, &first.action),
+                );
+                cx.journal.refusal(&act, &why).await;
+                Err(Error::Refused(paragraphs([
+                    why,
+                    format!("Nothing was changed. The plan: {}", plan.headline()),
+                    plan.consequences(8000),
+                ])))
+            }
+            Decision::Pass(permit) => {
+                cx.waiter = cx.waiter.for_up_to(wait);
+                Ok(Response::Reply(run::run(&cx, &permit, plan).await))
+            }
+        }
+    }
+
+    fn preview(&self, plan: &Plan, case: Case<'_>, policy: &Policy) -> Reply {
+        let objections = case.objections(policy).join(" ");
+        let flags = case.flags_needed(Consent::default()).unwrap_or_default();
+        let labels: Vec<_> = plan.steps.iter().map(|step| &step.label).collect();
+        Reply::of([
+            format!("DRY RUN, nothing was changed: {}", plan.headline()),
+            when(
+                !objections.is_empty(),
+                format!("A real run would be refused. {objections}"),
+            ),
+            when(
+                labels.len() > 1 || labels.iter().any(|label| **label != plan.summary),
+                format!("Steps:\n{}", crate::render::bullets(&labels, 4000)),
+            ),
+            plan.listing(|script| self.audit.mask(script), 5000),
+            plan.consequences(9000),
+            when(
+                objections.is_empty() && !plan.steps.is_empty(),
+                format!("To carry it out: dry_run=false and {flags}."),
+            ),
+        ])
+    }
+
+    /// A call that was refused before it had a plan, as the audit log has it.
+    fn attempt(&self, tool: &Tool, arguments: &Value) -> Act {
+        let text = |name: &str| arguments.get(name).and_then(Value::as_str);
+        let cmd = text("command").map_or_else(|| spell_out(tool, arguments), str::to_owned);
+        match (tool.log, self.ssh.host()) {
+            (Log::Vm, _) => Act::in_guest(text("alias").unwrap_or_default(), &cmd),
+            (Log::Host, Ok(host)) => Act::on(&host, &cmd),
+            (log, _) => Act {
+                log,
+                ..Act::over_api(&self.api, cmd)
+            },
+        }
+    }
+}
+
+/// `proxmox_vm_power vmid=100 action="stop"`, with secrets masked.
+fn spell_out(tool: &Tool, arguments: &Value) -> String {
+    let given = arguments
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| **value != false);
+    given.fold(
+        tool.full_name(),
+        |line, (name, value)| match is_secret_name(name) {
+            true => format!("{line} {name}={MASK}"),
+            false => format!("{line} {name}={}", shorten(&value.to_string(), 2000)),
+        },
+    )
+}

@@ -1,0 +1,351 @@
+//! Carrying out one step: record it, do it once, record how it went.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::journal::{Act, Ending};
+use crate::plan::{Action, AgentCommand, Command, Role, Step};
+use crate::proxmox::{ApiError, TaskState, Upid, Write, decode_bytes};
+use crate::render::{MAX_CHARS, Reply, fence, inline, paragraphs};
+use crate::safety::Permit;
+use crate::ssh::{Captured, Exit, Output};
+use crate::tool::Context;
+use crate::transcript;
+
+const DETAIL_CHARS: usize = 5000;
+const LOG_TAIL: usize = 12;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Finished,
+    Warned,
+    Started,
+    Running,
+    Unknown,
+    Failed,
+}
+
+/// Where a step stands.
+pub struct Standing {
+    pub state: State,
+    pub details: String,
+    pub task: Option<Upid>,
+}
+
+/// How a step went, or the whole reply where the caller's own command is the point.
+pub enum Begun {
+    Step(Standing),
+    Transcript(Reply),
+}
+
+pub struct Runner<'a> {
+    pub cx: &'a Context,
+    pub permit: &'a Permit,
+}
+
+impl Standing {
+    pub fn new(state: State, details: impl Into<String>) -> Self {
+        Self {
+            state,
+            details: details.into(),
+            task: None,
+        }
+    }
+
+    fn of_request(answer: Result<Value, ApiError>) -> Self {
+        match answer {
+            Ok(data) if data == "OK" => Self::new(
+                State::Failed,
+                "Proxmox found nothing to do on that node, so nothing ran.",
+            ),
+            Ok(data) => match upid_in(&data) {
+                Some(upid) => Self {
+                    task: Some(upid),
+                    ..Self::new(State::Started, "")
+                },
+                None => Self::new(State::Finished, ""),
+            },
+            Err(error) if error.leaves_outcome_unknown() => Self::new(
+                State::Unknown,
+                format!(
+                    "{error} The request may have been carried out, and was not sent again. Look at proxmox_list_tasks before repeating it."
+                ),
+            ),
+            Err(error) => Self::new(State::Failed, error.to_string()),
+        }
+    }
+}
+
+impl Runner<'_> {
+    /// An error means that nothing was sent.
+    pub async fn begin(&self, action: &Action) -> Result<Begun> {
+        match action {
+            Action::Request(write) => Ok(Begun::Step(Standing::of_request(
+                self.request(write).await?,
+            ))),
+            Action::Command(command) => self.command(command).await,
+            Action::RequestOrCommand(write, command) => match self.request(write).await? {
+                Err(error) if error.is_root_only() => self.command(command).await,
+                answer => Ok(Begun::Step(Standing::of_request(answer))),
+            },
+            Action::Agent(command) => self.agent(command).await,
+        }
+    }
+
+    /// Follows the task that `step` started, for as long as the call waits.
+    pub async fn follow(&self, step: &Step, standing: &mut Standing) {
+        let Context {
+            api,
+            waiter,
+            journal,
+            ..
+        } = self.cx;
+        let Some(upid) = standing.task.as_ref().filter(|_| !waiter.limit().is_zero()) else {
+            return;
+        };
+        waiter.report(&step.label);
+        let (state, details) = match api.await_task(upid, waiter).await {
+            Ok(TaskState::Running) => (State::Running, String::new()),
+            Ok(TaskState::Finished) if upid.is_ha_request() => self.follow_ha(step).await,
+            Ok(TaskState::Finished) => (State::Finished, String::new()),
+            Ok(TaskState::Warned(why)) => (State::Warned, self.explain(upid, &why).await),
+            Ok(TaskState::Failed(why)) => (State::Failed, self.explain(upid, &why).await),
+            Err(error) => (
+                State::Unknown,
+                format!("The task started, but following it failed. {error}"),
+            ),
+        };
+        let ending = Ending {
+            stdout: format!("task: {state:?}").to_lowercase(),
+            stderr: details.clone(),
+            upid: upid.to_string(),
+            rc: None,
+        };
+        journal
+            .outcome(&act_of(self.cx, &step.action), ending)
+            .await;
+        (standing.state, standing.details) = (state, details);
+    }
+
+    async fn follow_ha(&self, step: &Step) -> (State, String) {
+        let Some((guest, goal)) = &step.ha_goal else {
+            return (State::Running, "The HA manager has the request.".to_owned());
+        };
+        match self.cx.api.await_goal(guest, goal, &self.cx.waiter).await {
+            Ok(true) => (State::Finished, String::new()),
+            Ok(false) => (State::Running, "The HA manager has the request, but the guest is not there yet. proxmox_get_vm_status shows when it is.".to_owned()),
+            Err(error) => (State::Failed, error.cause().to_owned()),
+        }
+    }
+
+    async fn explain(&self, upid: &Upid, why: &str) -> String {
+        let log = self
+            .cx
+            .api
+            .task_log(upid)
+            .await
+            .map(|log| fence(&log.excerpt(LOG_TAIL, DETAIL_CHARS)));
+        paragraphs([inline(why), log.unwrap_or_default()])
+    }
+
+    async fn request(&self, write: &Write) -> Result<Result<Value, ApiError>> {
+        let Context { api, journal, .. } = self.cx;
+        self.record_intent(&Act::over_api(api, write.to_string()))
+            .await?;
+        let answer = api.write(self.permit, write).await;
+        let ending = match &answer {
+            // Other replies can hold secrets, such as a generated key.
+            Ok(data) => {
+                let upid = upid_in(data)
+                    .map(|upid| upid.to_string())
+                    .unwrap_or_default();
+                Ending {
+                    rc: Some(200),
+                    stdout: upid.clone(),
+                    upid,
+                    ..Ending::default()
+                }
+            }
+            Err(error) if error.leaves_outcome_unknown() => {
+                Ending::error(format!("outcome unknown: {error}"))
+            }
+            Err(error) => Ending {
+                rc: error.status().map(i64::from),
+                ..Ending::error(error.to_string())
+            },
+        };
+        // Made anew, since the request may have moved on to another host.
+        journal
+            .outcome(&Act::over_api(api, write.to_string()), ending)
+            .await;
+        Ok(answer)
+    }
+
+    async fn command(&self, command: &Command) -> Result<Begun> {
+        let act = Act::on(&command.machine, &command.script);
+        self.record_intent(&act).await?;
+        self.cx
+            .waiter
+            .report(format!("Running on {}", command.machine));
+        let result = self
+            .cx
+            .ssh
+            .change(
+                self.permit,
+                &command.machine,
+                &command.script,
+                transcript::limits(command.timeout),
+            )
+            .await;
+        self.cx.journal.outcome(&act, Ending::of(&result)).await;
+        let output = result?;
+        let state = match (&output.exit, command.role) {
+            (_, Role::Verbatim) => {
+                return Ok(Begun::Transcript(transcript::reply(
+                    &output,
+                    command.timeout,
+                    MAX_CHARS,
+                )));
+            }
+            (Exit::Code(0), _) => State::Finished,
+            (Exit::Code(Command::STILL_RUNNING), Role::Detached) => State::Running,
+            (Exit::Lost | Exit::TimedOut, _) => State::Unknown,
+            _ => State::Failed,
+        };
+        let place = match state {
+            State::Finished | State::Running => format!("Ran over SSH on {}.", output.machine),
+            _ => transcript::ending(&output, command.timeout),
+        };
+        Ok(Begun::Step(Standing::new(
+            state,
+            paragraphs([place, transcript::streams(&output, DETAIL_CHARS)]),
+        )))
+    }
+
+    /// It is both an API write and a command in a guest, so both logs have it.
+    async fn agent(&self, command: &AgentCommand) -> Result<Begun> {
+        let act = Act::in_guest(
+            &command.guest.vmid.to_string(),
+            command.argv.last().map_or("", String::as_str),
+        );
+        self.record_intent(&act).await?;
+        let started = match self.request(&command.request()).await? {
+            Ok(started) => started,
+            failed => {
+                let standing = Standing::of_request(failed);
+                self.cx
+                    .journal
+                    .outcome(&act, Ending::error(&standing.details))
+                    .await;
+                return Ok(Begun::Step(standing));
+            }
+        };
+        let pid = started
+            .get("pid")
+            .map(|pid| pid.to_string().replace('"', ""))
+            .unwrap_or_default();
+        let result = self.await_agent(command, &pid).await;
+        self.cx.journal.outcome(&act, Ending::of(&result)).await;
+        Ok(match result {
+            Ok(output) if output.exit == Exit::TimedOut => Begun::Transcript(
+                Error::failed(format!(
+                    "the command in {} timed out after {}s. The agent cannot end it, so it may still be running as pid {pid}.",
+                    output.machine,
+                    command.timeout.as_secs_f64()
+                ))
+                .into(),
+            ),
+            Ok(output) => Begun::Transcript(transcript::reply(&output, command.timeout, MAX_CHARS)),
+            Err(error) => Begun::Step(Standing::new(State::Unknown, format!("The command started, but its result could not be read. {}", error.cause()))),
+        })
+    }
+
+    async fn await_agent(&self, command: &AgentCommand, pid: &str) -> Result<Output> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "kebab-case")]
+        struct Status {
+            exited: bool,
+            exitcode: i64,
+            signal: Option<String>,
+            out_data: String,
+            out_truncated: bool,
+            err_data: String,
+            err_truncated: bool,
+        }
+
+        let stream = |data: &str, is_cut: bool| {
+            let remark = if is_cut {
+                "\n[... cut off by the guest agent ...]"
+            } else {
+                ""
+            };
+            Captured {
+                head: (decode_bytes(data) + remark).into_bytes(),
+                ..Captured::default()
+            }
+        };
+        // A little over the timeout, for a command that the guest itself ends on time.
+        let waiter = self
+            .cx
+            .waiter
+            .for_up_to(command.timeout + Duration::from_millis(500));
+        waiter.report(format!("Running in {}", command.guest.label()));
+        let poll = waiter.poll();
+        loop {
+            let status: Status = self
+                .cx
+                .api
+                .get(
+                    command
+                        .guest
+                        .endpoint()
+                        .at("agent/exec-status")
+                        .param("pid", pid),
+                )
+                .await?;
+            let exit = match status.signal {
+                _ if !status.exited && poll.again().await => continue,
+                _ if !status.exited => Exit::TimedOut,
+                Some(signal) => Exit::Signal(inline(&signal)),
+                None => Exit::Code(i32::try_from(status.exitcode).unwrap_or(i32::MAX)),
+            };
+            let (stdout, stderr) = (
+                stream(&status.out_data, status.out_truncated),
+                stream(&status.err_data, status.err_truncated),
+            );
+            return Ok(Output {
+                machine: command.guest.label(),
+                exit,
+                stdout,
+                stderr,
+            });
+        }
+    }
+
+    async fn record_intent(&self, act: &Act) -> Result<()> {
+        if self.cx.waiter.is_cancelled() {
+            return Err(Error::failed(
+                "The call was cancelled before this was sent.",
+            ));
+        }
+        self.cx.journal.intent(act).await
+    }
+}
+
+/// `action` as the audit log has it.
+pub fn act_of(cx: &Context, action: &Action) -> Act {
+    match action {
+        Action::Request(write) | Action::RequestOrCommand(write, _) => {
+            Act::over_api(&cx.api, write.to_string())
+        }
+        Action::Command(command) => Act::on(&command.machine, &command.script),
+        Action::Agent(command) => Act::over_api(&cx.api, command.request().to_string()),
+    }
+}
+
+fn upid_in(data: &Value) -> Option<Upid> {
+    Upid::try_from(data.as_str()?.to_owned()).ok()
+}

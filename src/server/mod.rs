@@ -1,0 +1,170 @@
+//! The dispatcher as an MCP server on stdio.
+
+mod elicitation;
+mod instructions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{
+    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::sync::{Semaphore, watch};
+
+use crate::dispatch::{Call, Dispatcher, Operator, Response};
+use crate::error::Error;
+use crate::proxmox::Waiter;
+use crate::render::Reply;
+use crate::tool::{Access, Tool};
+
+const MOST_CALLS_AT_ONCE: usize = 256;
+const HEARTBEAT: Duration = Duration::from_secs(2);
+
+struct Server {
+    dispatcher: Arc<Dispatcher>,
+    calls: Semaphore,
+}
+
+/// Serves until the client closes the input.
+pub async fn serve(dispatcher: Dispatcher) {
+    let server = Server {
+        dispatcher: Arc::new(dispatcher),
+        calls: Semaphore::new(MOST_CALLS_AT_ONCE),
+    };
+    match server.serve(rmcp::transport::io::stdio_pipes()).await {
+        Ok(service) => drop(service.waiting().await),
+        // The error can quote a whole request, secrets included.
+        Err(_) => tracing::info!("the session ended before a handshake"),
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let is_read_only = self
+            .dispatcher
+            .policy
+            .as_ref()
+            .is_ok_and(|policy| policy.read_only);
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(
+                env!("CARGO_PKG_NAME"),
+                env!("CARGO_PKG_VERSION"),
+            ))
+            .with_instructions(instructions::instructions(
+                &self.dispatcher.registry,
+                is_read_only,
+            ))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(
+            self.dispatcher.registry.offered().map(describe).collect(),
+        ))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Ok(_place) = self.calls.try_acquire() else {
+            return Ok(respond(
+                Error::failed(format!(
+                    "{MOST_CALLS_AT_ONCE} calls are already running. Wait for some to end."
+                ))
+                .into(),
+            ));
+        };
+        let mut operator = elicitation::operator(&request, &context);
+        let mut beats = 0;
+        loop {
+            operator = match self
+                .dispatch(&request, operator, &context, &mut beats)
+                .await
+            {
+                Response::Reply(reply) => return Ok(respond(reply)),
+                Response::Ask(question) if elicitation::is_asked_by_repeat(&context) => {
+                    return Ok(elicitation::as_result(question).into());
+                }
+                Response::Ask(question) => elicitation::ask(question, &context).await,
+            };
+        }
+    }
+}
+
+impl Server {
+    /// Runs the call in a task of its own, so that even a panic is answered, and passes on its progress.
+    async fn dispatch(
+        &self,
+        request: &CallToolRequestParams,
+        operator: Operator,
+        context: &RequestContext<RoleServer>,
+        beats: &mut u32,
+    ) -> Response {
+        let (progress, mut activity) = watch::channel("Working".to_owned());
+        let call = Call {
+            tool: request.name.to_string(),
+            arguments: request.arguments.clone().unwrap_or_default(),
+            client: context
+                .client_info()
+                .map(|client| client.name)
+                .unwrap_or_default(),
+            operator,
+            waiter: Waiter::new(context.ct.clone(), progress.clone()),
+        };
+        let dispatcher = self.dispatcher.clone();
+        let mut running = tokio::spawn(async move { dispatcher.call(call).await });
+        let token = context.meta.get_progress_token();
+        loop {
+            tokio::select! {
+                biased;
+                ended = &mut running => {
+                    let crashed = "The server failed while handling this call. If it was a change, its outcome is unknown: see the audit log.";
+                    return ended.unwrap_or_else(|_| Response::Reply(Error::failed(crashed).into()));
+                }
+                _ = tokio::time::timeout(HEARTBEAT, activity.changed()), if token.is_some() => {}
+            }
+            if let Some(token) = token.clone().filter(|_| !context.ct.is_cancelled()) {
+                *beats += 1;
+                let message = activity.borrow_and_update().clone();
+                // A client that has gone away needs no progress.
+                let _ = context
+                    .peer
+                    .notify_progress(
+                        ProgressNotificationParam::new(token, f64::from(*beats))
+                            .with_message(message),
+                    )
+                    .await;
+            }
+        }
+    }
+}
+
+fn describe(tool: &Tool) -> model::Tool {
+    let hints = match tool.access {
+        Access::Read => ToolAnnotations::new().read_only(true),
+        _ => ToolAnnotations::new()
+            .read_only(false)
+            .destructive(tool.is_destructive),
+    };
+    model::Tool::new(tool.full_name(), tool.description, tool.schema().clone())
+        .with_annotations(hints)
+}
+
+fn respond(reply: Reply) -> CallToolResponse {
+    let content = vec![ContentBlock::text(reply.text)];
+    if reply.is_error {
+        CallToolResult::error(content)
+    } else {
+        CallToolResult::success(content)
+    }
+    .into()
+}

@@ -1,0 +1,147 @@
+//! Task lists and logs.
+
+use std::cmp::Reverse;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::proxmox::{
+    Gathered, NODE_PATIENCE, NodeName, Row, Task, TaskState, Upid, Vmid, task_list,
+};
+use crate::render::{Listing, MAX_CHARS, Reply, count, duration, fence, inline, tally, time, when};
+use crate::tool::Context;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct List {
+    node: Option<NodeName>,
+    /// Exact type, such as vzdump or qmstart
+    #[schemars(length(max = 64))]
+    typefilter: Option<String>,
+    vmid: Option<Vmid>,
+    errors_only: bool,
+    #[schemars(range(min = 1, max = 500), extend("default" = 50))]
+    limit: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Log {
+    upid: Upid,
+    /// Not needed
+    #[serde(rename = "node")]
+    _node: Option<NodeName>,
+    /// Lines from the end
+    #[schemars(range(min = 1, max = 5000), extend("default" = 200))]
+    limit: usize,
+}
+
+pub async fn list(cx: Context, input: List) -> Result<Reply> {
+    // Proxmox counts running tasks as errors, and one row more shows that the list goes on.
+    const SPARE_ROWS: usize = 50;
+    let covers_cluster = input.node.is_none();
+    let nodes = cx.api.nodes_to_cover(input.node).await?;
+    let asks = nodes.found.iter().map(|node| {
+        let tasks = task_list(node, cx.view.offset + input.limit + SPARE_ROWS)
+            .maybe("typefilter", input.typefilter.as_ref())
+            .maybe("vmid", input.vmid)
+            .flag_if("errors", input.errors_only);
+        (
+            node.clone(),
+            cx.api.get::<Vec<Row<Task>>>(if covers_cluster {
+                tasks.within(NODE_PATIENCE)
+            } else {
+                tasks
+            }),
+        )
+    });
+    let Gathered { found, gaps } = Gathered::from(asks.collect::<Vec<_>>()).await?;
+    let has_older = found
+        .iter()
+        .any(|tasks| tasks.len() >= cx.view.offset + input.limit + SPARE_ROWS);
+    let wanted = found
+        .into_iter()
+        .flatten()
+        .filter(|task| !input.errors_only || task.state() != TaskState::Running);
+    let mut tasks = cx.api.unless_hidden(wanted.collect(), "Sys.Audit").await?;
+    tasks.sort_by_cached_key(|task| {
+        (
+            task.state() != TaskState::Running,
+            Reverse(task.starttime),
+            Reverse(task.upid.clone()),
+        )
+    });
+
+    let outcomes = tally(tasks.iter().map(|task| outcome(&task.state())));
+    let intro = [
+        match (tasks.len(), has_older) {
+            (0, _) => "No task matches.".to_owned(),
+            (number, false) => format!("{}: {outcomes}.", count(number, "task")),
+            (number, true) => format!("The newest {}: {outcomes}.", count(number, "task")),
+        },
+        when(
+            input.vmid.is_some(),
+            " A backup of several guests carries no vmid: look for it with typefilter=vzdump alone.",
+        ),
+    ];
+    let listing = Listing::new(intro.concat())
+        .with_gaps([gaps, nodes.gaps].concat())
+        .limited(input.limit);
+    cx.view.list(
+        listing,
+        [
+            "Started",
+            "Took",
+            "Status",
+            "UPID (node, type, id and user are in it)",
+        ],
+        &tasks,
+        |task| {
+            let took = when(
+                task.endtime > 0,
+                duration(task.endtime.saturating_sub(task.starttime)),
+            );
+            let status = match task.state() {
+                TaskState::Failed(why) => format!("FAILED: {why}"),
+                TaskState::Warned(why) => why,
+                state => outcome(&state).to_owned(),
+            };
+            [time(task.starttime), took, status, task.upid.clone()]
+        },
+    )
+}
+
+fn outcome(state: &TaskState) -> &'static str {
+    match state {
+        TaskState::Running => "running",
+        TaskState::Finished => "OK",
+        TaskState::Warned(_) => "with warnings",
+        TaskState::Failed(_) => "failed",
+    }
+}
+
+/// Reading the log of a failed task is a success of this call.
+pub async fn log(cx: Context, Log { upid, limit, .. }: Log) -> Result<Reply> {
+    cx.waiter
+        .report(format!("Waiting for {} on {}", upid.kind(), upid.node()));
+    let state = cx.api.await_task(&upid, &cx.waiter).await?;
+    let log = cx.api.task_log(&upid).await?;
+    let state = match state {
+        TaskState::Running => "is still running".to_owned(),
+        TaskState::Finished if upid.is_ha_request() => "has handed its request to the HA manager; proxmox_get_vm_status shows whether the guest has followed".to_owned(),
+        TaskState::Finished => "finished".to_owned(),
+        TaskState::Warned(why) => format!("finished with warnings ({why})"),
+        TaskState::Failed(why) => format!("failed: {why}"),
+    };
+    let subject = when(
+        !upid.subject().is_empty(),
+        format!(" of {}", upid.subject()),
+    );
+    Ok(Reply::of([
+        inline(&format!(
+            "Task {}{subject} on {} {state}.",
+            upid.kind(),
+            upid.node()
+        )),
+        fence(&log.excerpt(limit, MAX_CHARS - 1500)),
+    ]))
+}
