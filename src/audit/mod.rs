@@ -80,6 +80,10 @@ impl Audit {
         }))
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
     pub fn path(&self, log: Log) -> PathBuf {
         self.0.folder.join(log.file_name())
     }

@@ -7,6 +7,8 @@ use super::line::MAX_LINE;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Report {
     pub status: Status,
+    /// Lines that are not blank.
+    pub total: u64,
     /// Lines whose hash and link hold, also after a bad one.
     pub chained: u64,
     /// Lines without a hash before the chain begins.

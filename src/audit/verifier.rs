@@ -33,6 +33,7 @@ pub fn verify(
             true => line::read(text, &mut canonical),
             false => Line::TooLong,
         };
+        chain.report.total += u64::from(!matches!(kind, Line::Blank));
         match kind {
             Line::Blank => {}
             Line::Chained(link) => {

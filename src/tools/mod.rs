@@ -1,5 +1,6 @@
 //! The tools, by toolset. Toolsets do not import each other.
 
+mod audit;
 mod nodes;
 
 use crate::tool::Tool;
@@ -12,11 +13,10 @@ pub struct Toolset {
     pub tools: fn() -> Vec<Tool>,
 }
 
-pub const TOOLSETS: &[Toolset] = &[Toolset::standard(
-    "nodes",
-    "cluster health, nodes and tasks",
-    nodes::tools,
-)];
+pub const TOOLSETS: &[Toolset] = &[
+    Toolset::standard("nodes", "cluster health, nodes and tasks", nodes::tools),
+    Toolset::standard("audit", "the audit logs", audit::tools),
+];
 
 impl Toolset {
     const fn standard(name: &'static str, summary: &'static str, tools: fn() -> Vec<Tool>) -> Self {
