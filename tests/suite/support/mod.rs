@@ -1,0 +1,5 @@
+//! The test bed.
+
+pub mod client;
+pub mod cluster;
+pub mod site;
