@@ -1,5 +1,21 @@
 //! What the server knows about shell commands.
 
+mod destructive;
+mod path;
+#[cfg(test)]
+mod properties;
 mod quote;
+mod read;
+mod syntax;
 
+pub use self::destructive::destructive;
 pub use self::quote::{join, quote};
+pub use self::read::{GUARD_REFUSED, ReadCommand, api_path_refusal, check_read_only};
+
+/// A word as a refusal shows it: on one line, and short.
+fn shown(word: &str) -> String {
+    const LONGEST: usize = 80;
+    let printable = word.chars().map(|c| if c.is_control() { '…' } else { c });
+    let cut = word.chars().nth(LONGEST).map(|_| '…');
+    printable.take(LONGEST).chain(cut).collect()
+}

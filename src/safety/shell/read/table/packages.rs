@@ -1,0 +1,19 @@
+//! Debian packages.
+
+use crate::safety::shell::read::rule::Operand::Text;
+use crate::safety::shell::read::rule::{Rule, allow};
+
+#[rustfmt::skip]
+pub const RULES: &[Rule] = &[
+    allow("dpkg-query").options("-lLsSWp -f= --list --listfiles --status --search --show --showformat= --no-pager").any(Text)
+        .examples(&["dpkg-query -W -f='${Package} ${Version}\\n' 'pve-*'"], &["dpkg-query --admindir=/x -l"]),
+    allow("dpkg").word_options("-l -L -s -S -C -V --list --listfiles --status --search --audit --verify --get-selections --print-architecture --version")
+        .any(Text).examples(&["dpkg -l pve-*"], &["dpkg -i a.deb", "dpkg --configure -a", "dpkg -l --log=x"]),
+    allow("apt").verbs("list, show, search, policy, depends, rdepends").options_may_lead()
+        .options("-aq --installed --upgradable --upgradeable --manual-installed --all-versions --names-only").any(Text)
+        .examples(&["apt list --upgradable"], &["apt update", "apt install a", "apt list -o Dir::Cache=/x"]),
+    allow("apt-cache").verbs("policy, show, showpkg, search, depends, rdepends, madison, pkgnames, stats").options_may_lead()
+        .options("-anq --installed --names-only --recurse").any(Text)
+        .examples(&["apt-cache policy bash"], &["apt-cache gencaches", "apt-cache -oDir::Cache=/x policy", "apt-cache -c /etc/shadow stats"]),
+    allow("apt-mark").verbs("showhold, showmanual, showauto").any(Text).examples(&["apt-mark showhold"], &["apt-mark hold a"]),
+];
