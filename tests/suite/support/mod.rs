@@ -3,3 +3,5 @@
 pub mod client;
 pub mod cluster;
 pub mod site;
+#[cfg(unix)]
+pub mod ssh;
