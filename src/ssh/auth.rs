@@ -107,7 +107,11 @@ fn decode_key(text: &str, passphrase: Option<&str>) -> Result<PrivateKey, &'stat
         || text.contains("Encryption: aes");
     match passphrase {
         Some(_) if is_encrypted => keys::decode_secret_key(&text, passphrase)
-            .map_err(|_| "PROXMOX_SSH_KEY_PASSPHRASE does not open it"),
+            .map_err(|_| match text.contains("DEK-Info") {
+                // Of the old PEM encryption, only AES-128 on RSA keys is understood.
+                true => "PROXMOX_SSH_KEY_PASSPHRASE does not open it, or its PEM format is too old: `ssh-keygen -p -f FILE` renews it",
+                false => "PROXMOX_SSH_KEY_PASSPHRASE does not open it",
+            }),
         None if is_encrypted => {
             Err("it has a passphrase. Set PROXMOX_SSH_KEY_PASSPHRASE, or PROXMOX_SSH_AGENT=true")
         }

@@ -139,11 +139,7 @@ impl Members {
             Some((name, member)) if member.online == 0 => format!("Node {name} is offline"),
             Some((name, member)) => match member.ip.as_deref().map(str::parse::<IpAddr>) {
                 Some(Ok(ip)) => {
-                    return Ok(Machine {
-                        name: name.clone(),
-                        user: "root".to_owned(),
-                        route: Route::Peer(ip),
-                    });
+                    return Ok(Machine::new(name.clone(), "root".into(), Route::Peer(ip)));
                 }
                 _ => format!("Node {name} has no address in {MEMBERS}"),
             },

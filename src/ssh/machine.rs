@@ -11,6 +11,8 @@ pub struct Machine {
     pub(super) name: String,
     pub(super) user: String,
     pub(super) route: Route,
+    /// The container that the commands enter, which replies name beside the node.
+    pub(super) container: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,6 +27,20 @@ pub(super) enum Route {
 }
 
 impl Machine {
+    pub(super) fn new(name: String, user: String, route: Route) -> Self {
+        Self {
+            name,
+            user,
+            route,
+            container: None,
+        }
+    }
+
+    /// The same node, for commands that `pct exec` takes into `container`.
+    pub fn for_container(self, container: Option<u32>) -> Self {
+        Self { container, ..self }
+    }
+
     /// The alias of a registered guest.
     pub fn alias(&self) -> Option<&str> {
         matches!(self.route, Route::Guest(_)).then_some(&self.name)

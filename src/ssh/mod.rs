@@ -58,22 +58,18 @@ impl Ssh {
     /// The configured host, whichever node that turns out to be.
     pub fn host(&self) -> Result<Machine> {
         let target = Target::host(self.settings()?)?;
-        Ok(Machine {
-            name: target.address.host,
-            user: target.user,
-            route: Route::Host,
-        })
+        Ok(Machine::new(target.address.host, target.user, Route::Host))
     }
 
     pub fn guest(&self, alias: &str) -> Result<Machine> {
         let settings = self.settings()?;
         let (name, guest) = guests::find(settings, alias)?;
         let target = Target::guest(settings, &name, guest)?;
-        Ok(Machine {
+        Ok(Machine::new(
             name,
-            user: target.user.clone(),
-            route: Route::Guest(Box::new(target)),
-        })
+            target.user.clone(),
+            Route::Guest(Box::new(target)),
+        ))
     }
 
     /// The entries of the guests' file, in its order. Without the file there are none.
@@ -122,6 +118,9 @@ impl Ssh {
         let mut output = output.map_err(|why| why.explain(machine))?;
         if machine.route != Route::Host || output.machine.is_empty() {
             output.machine.clone_from(&machine.name);
+        }
+        if let Some(vmid) = machine.container {
+            output.machine += &format!(" (container {vmid})");
         }
         Ok(output)
     }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod nodes;
+mod ssh;
 
 use crate::tool::Tool;
 
@@ -15,6 +16,11 @@ pub struct Toolset {
 
 pub const TOOLSETS: &[Toolset] = &[
     Toolset::standard("nodes", "cluster health, nodes and tasks", nodes::tools),
+    Toolset::standard(
+        "ssh",
+        "shell commands on nodes, containers and guests",
+        ssh::tools,
+    ),
     Toolset::standard("audit", "the audit logs", audit::tools),
 ];
 

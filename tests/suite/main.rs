@@ -9,4 +9,8 @@
 
 mod support;
 
+#[cfg(unix)]
+mod live;
+#[cfg(unix)]
+mod ssh;
 mod test_bed;

@@ -1,0 +1,196 @@
+//! Commands, services and logs in containers, by `pct exec` on the node that holds them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::shell::{FilePath, READ_TIME, Shell, failure};
+use crate::error::{Error, Result};
+use crate::plan::{Command, Plan};
+use crate::proxmox::Vmid;
+use crate::render::{MAX_CHARS, Reply, count, inline, when};
+use crate::safety::shell::{destructive, join};
+use crate::ssh::{Machine, Query, in_container};
+use crate::tool::{Context, Outcome};
+use crate::transcript;
+use crate::validated::{made_of, validated};
+
+/// A script for `$1` lines of `$2` that match `$3`. Read in a pipe, a missing log would pass for an empty one.
+macro_rules! filtered {
+    ($read_log:literal) => {
+        concat!(
+            $read_log,
+            r#" || exit; printf "%s\n" "$log" | grep -ai -e "$3" || [ $? = 1 ]"#
+        )
+    };
+}
+
+const JOURNAL_TAIL: &str = filtered!(r#"log=$(journalctl --no-pager -n "$1" -u "$2")"#);
+/// A device or a pipe might never end.
+const FILE_TAIL: &str = filtered!(
+    r#"[ -f "$2" ] || [ ! -e "$2" ] || { echo "$2 is not a file" >&2; exit 1; }; log=$(tail -n "$1" "$2")"#
+);
+
+validated!(
+    Unit,
+    "a systemd unit such as nginx or getty@tty1.service",
+    |text| made_of(text, r":-_.@\", 128) && !text.starts_with('-')
+);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Exec {
+    vmid: Vmid,
+    #[serde(flatten)]
+    shell: Shell,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ServiceAction {
+    vmid: Vmid,
+    service: Unit,
+    action: Verb,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Verb {
+    Status,
+    IsActive,
+    IsEnabled,
+    Show,
+    Start,
+    Stop,
+    Restart,
+    Reload,
+    TryRestart,
+    Enable,
+    Disable,
+    Mask,
+    Unmask,
+}
+
+impl std::fmt::Display for Verb {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LogTail {
+    vmid: Vmid,
+    #[schemars(extend("default" = "service"))]
+    mode: Source,
+    service: Option<Unit>,
+    /// For mode=file
+    #[schemars(length(max = 512))]
+    path: Option<FilePath>,
+    #[schemars(range(min = 1, max = 10_000), extend("default" = 100))]
+    lines: usize,
+    /// Filters those lines with grep -i; a|b finds either
+    #[schemars(length(max = 200))]
+    grep: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Source {
+    Service,
+    File,
+}
+
+pub async fn exec(cx: Context, Exec { vmid, shell }: Exec) -> Result<Plan> {
+    let node = home(&cx, vmid).await?;
+    let place = format!("in container {vmid} on {node}");
+    Ok(shell
+        .plan(&place, &node, &in_container(vmid.0, &shell.command))
+        .touching([vmid.0]))
+}
+
+pub async fn service_action(cx: Context, input: ServiceAction) -> Result<Outcome> {
+    let ServiceAction {
+        vmid,
+        service,
+        action,
+    } = input;
+    let arguments = ["--no-pager", &action.to_string(), &service];
+    if matches!(
+        action,
+        Verb::Status | Verb::IsActive | Verb::IsEnabled | Verb::Show
+    ) {
+        let query = Query::words("systemctl", arguments).in_container(vmid.0);
+        let output = cx
+            .query(
+                &home(&cx, vmid).await?,
+                &query,
+                transcript::limits(READ_TIME),
+            )
+            .await?;
+        return Ok(transcript::reply(&output, READ_TIME, MAX_CHARS).into());
+    }
+    let line = format!("systemctl {}", join(arguments));
+    if let Some(why) = destructive(&line) {
+        return Err(Error::refused(format!(
+            "{why}. That needs proxmox_lxc_exec with i_understand_data_loss; to stop or restart the container, use proxmox_vm_power."
+        )));
+    }
+    let node = home(&cx, vmid).await?;
+    let summary = format!("Run systemctl {action} {service} in container {vmid} on {node}");
+    let command = Command::new(&node, format!("pct exec {vmid} -- {line}"));
+    Ok(Plan::single(summary, command).touching([vmid.0]).into())
+}
+
+pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
+    let lines = input.lines.to_string();
+    // To grep a bare bar is text, but whoever writes one means "or".
+    let pattern = input
+        .grep
+        .unwrap_or_default()
+        .replace(r"\|", "|")
+        .replace('|', r"\|");
+    let (script, source) = match (input.mode, input.service, input.path) {
+        (Source::Service, Some(service), None) => (JOURNAL_TAIL, service.to_string()),
+        (_, None, Some(path)) | (Source::File, _, Some(path)) => (FILE_TAIL, path.to_string()),
+        (Source::Service, Some(_), Some(_)) => {
+            return Err(Error::failed("Give service or path, not both."));
+        }
+        _ => {
+            return Err(Error::failed(
+                "Give service for a journal, or mode=file and path for a log file.",
+            ));
+        }
+    };
+    let query = Query::new(script, [&lines, &source, &pattern]).in_container(input.vmid.0);
+    let node = home(&cx, input.vmid).await?;
+    let output = cx
+        .query(&node, &query, transcript::limits(READ_TIME))
+        .await?;
+    if let Some(reply) = failure(&output) {
+        return Ok(reply);
+    }
+    let log = format!(
+        "the last {} of {source} on {}",
+        count(input.lines, "line"),
+        output.machine
+    );
+    let headline = match (
+        pattern.is_empty(),
+        output.stdout.head.trim_ascii().is_empty(),
+    ) {
+        (true, true) => format!("{source} on {} is empty.", output.machine),
+        (false, true) => format!("No line matches in {log}. Raise lines to look further back."),
+        (is_whole, false) => format!("From {log}{}:", when(!is_whole, ", filtered")),
+    };
+    Ok(Reply::of([
+        inline(&headline),
+        transcript::streams(&output, MAX_CHARS - 1000),
+    ]))
+}
+
+/// The node that holds the container.
+async fn home(cx: &Context, Vmid(vmid): Vmid) -> Result<Machine> {
+    match cx.ssh.guest_home(vmid).await? {
+        (node, true) => Ok(node.for_container(Some(vmid))),
+        (_, false) => Err(Error::failed(format!(
+            "Guest {vmid} is a VM, not a container. proxmox_vm_exec reaches the VMs that proxmox_vm_list_hosts shows."
+        ))),
+    }
+}

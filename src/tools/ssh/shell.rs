@@ -1,0 +1,55 @@
+//! What the shell tools share.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::plan::{Command, Plan};
+use crate::render::{MAX_CHARS, Reply};
+use crate::safety::shell::destructive;
+use crate::ssh::{Exit, Machine, Output};
+use crate::transcript;
+use crate::validated::validated;
+
+/// For the commands that the server writes itself to read something.
+pub const READ_TIME: Duration = Duration::from_secs(60);
+
+validated!(FilePath, "an absolute path", |text| {
+    text.starts_with('/') && !text.contains(char::is_control)
+});
+
+/// A command that the caller wrote.
+#[derive(Deserialize, JsonSchema)]
+pub struct Shell {
+    #[schemars(length(min = 1, max = 16_384))]
+    pub command: String,
+    /// Seconds
+    #[schemars(range(min = 1, max = 900), extend("default" = 60))]
+    timeout: f64,
+}
+
+impl Shell {
+    /// The plan to run the command as it is on `machine`.
+    pub fn plan_on(&self, machine: &Machine) -> Plan {
+        self.plan(&format!("on {machine}"), machine, &self.command)
+    }
+
+    /// The plan to run `script`, which takes the command to `place`.
+    pub fn plan(&self, place: &str, machine: &Machine, script: &str) -> Plan {
+        let command = Command::new(machine, script)
+            .verbatim()
+            .within(Duration::from_secs_f64(self.timeout));
+        let plan = Plan::single(format!("Run a shell command {place}"), command);
+        match destructive(&self.command) {
+            Some(why) => plan.loses(format!("The command counts as destructive: {why}.")),
+            None => plan,
+        }
+    }
+}
+
+/// The reply for a read that failed, if it did. An empty result must not stand in for one.
+pub fn failure(output: &Output) -> Option<Reply> {
+    (output.exit != Exit::Code(0))
+        .then(|| transcript::reply(output, READ_TIME, MAX_CHARS).failing_if(true))
+}

@@ -1,0 +1,3 @@
+//! Tests against programs that others wrote. They run with `--ignored`.
+
+mod openssh;
