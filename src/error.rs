@@ -1,5 +1,7 @@
 //! The one error that reaches a caller.
 
+use std::fmt::Display;
+
 /// Why a call did not do what it was asked. The text names the cause and holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -28,6 +30,27 @@ impl Error {
         Self::Refused(format!(
             "could not check {what}, so nothing was changed. {}",
             cause.cause()
+        ))
+    }
+
+    /// `what` was not found; `others` are the names that were.
+    pub fn absent(what: impl Display, others: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        const MOST_NAMES: usize = 50;
+        let mut names: Vec<_> = others
+            .into_iter()
+            .map(|name| name.as_ref().escape_debug().to_string())
+            .collect();
+        if names.len() > MOST_NAMES {
+            let more = names.split_off(MOST_NAMES).len();
+            names.push(format!("and {more} more"));
+        }
+        Self::Failed(format!(
+            "{what} does not exist. There are{}.",
+            if names.is_empty() {
+                " none".to_owned()
+            } else {
+                format!(": {}", names.join(", "))
+            }
         ))
     }
 

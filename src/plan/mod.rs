@@ -8,8 +8,8 @@ use futures_util::future::BoxFuture;
 
 pub use self::step::{Action, AgentCommand, Command, Role, Step};
 use crate::error::Result;
-use crate::proxmox::{Api, Waiter};
-use crate::render::{bullets, fence, head_and_tail, inline, paragraphs};
+use crate::proxmox::{Api, Tenants, Waiter};
+use crate::render::{bullets, fence, head_and_tail, inline, listed, paragraphs};
 use crate::safety::Risk;
 
 type Epilogue = Box<dyn FnOnce(Api, Waiter) -> BoxFuture<'static, Result<String>> + Send + Sync>;
@@ -133,6 +133,15 @@ impl Plan {
             blind_spot: Some(why_unknown.into()),
             ..self
         }
+    }
+
+    /// Makes it the loss of all that `tenants` have on a pool. It is blocked while a guest uses a disk there.
+    pub fn evicting(self, tenants: &Tenants) -> Self {
+        let users = inline(&listed(&tenants.users));
+        self.risk(Risk::DataLoss)
+            .touching(tenants.vmids())
+            .effects(tenants.volumes.iter().map(|volume| format!("{} is lost", volume.volid)))
+            .blocked_if(!users.is_empty(), format!("Guests have disks on it: {users}. Move them with proxmox_move_disk, or delete the guests first."))
     }
 
     pub fn overlapping(self) -> Self {

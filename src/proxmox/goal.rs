@@ -1,7 +1,12 @@
 //! Following a guest until it gets where a request sent it.
 
-use super::{Api, Guest, Vmid, Waiter};
+use std::time::Duration;
+
+use super::{Api, Guest, Task, TaskState, Vmid, Waiter, task_list};
 use crate::error::{Error, Result};
+use crate::render::inline;
+
+const START_TIME: Duration = Duration::from_secs(20);
 
 /// What the HA manager was asked to do with a guest.
 #[derive(Debug, Clone)]
@@ -12,6 +17,39 @@ pub enum Goal {
 }
 
 impl Api {
+    /// For a start that came with another task, which succeeds even if the start does not.
+    pub async fn confirm_start(&self, guest: &Guest, waiter: &Waiter) -> Result<String> {
+        let waiter = waiter.for_up_to(waiter.remaining().min(START_TIME));
+        let poll = waiter.poll();
+        loop {
+            if self
+                .guest_status(guest)
+                .await
+                .is_ok_and(|status| status.is_running())
+            {
+                return Ok("It is running.".to_owned());
+            }
+            let newest: Vec<Task> = self
+                .get(task_list(&guest.node, 1).param("vmid", guest.vmid))
+                .await
+                .unwrap_or_default();
+            let start = newest.first().filter(|task| task.kind.ends_with("start"));
+            if let Some(TaskState::Failed(why)) = start.map(Task::state) {
+                return Err(Error::failed(format!(
+                    "{} is there, but did not start: {}",
+                    guest.label(),
+                    inline(&why)
+                )));
+            }
+            if !poll.again().await {
+                return Ok(
+                    "It is not running yet. proxmox_list_tasks shows how its start went."
+                        .to_owned(),
+                );
+            }
+        }
+    }
+
     /// Whether `guest` reached `goal` before `waiter` had enough. The HA manager giving up is an error.
     pub async fn await_goal(&self, guest: &Guest, goal: &Goal, waiter: &Waiter) -> Result<bool> {
         let poll = waiter.poll();

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::names::is_disk_key;
 use super::{Api, ApiError, Guest};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct GuestConfig(pub BTreeMap<String, String>);
@@ -36,6 +37,13 @@ impl GuestConfig {
     /// Proxmox's own protection flag, under which it removes neither the guest nor its disks.
     pub fn has_protection(&self) -> bool {
         self.get("protection") == "1"
+    }
+
+    /// The disk at `key`, or an error that lists those there are.
+    pub fn disk(&self, key: &str) -> Result<Disk<'_>> {
+        self.disks()
+            .find(|disk| disk.key == key)
+            .ok_or_else(|| Error::absent(format!("Disk {key}"), self.disks().map(Disk::label)))
     }
 
     /// Detached disks are included; CD-ROM drives are not.

@@ -64,6 +64,27 @@ impl Guest {
         )
     }
 
+    /// A wrong `node` hints at a wrong VMID, so a change that names one is refused.
+    pub fn expect_on(&self, node: Option<&NodeName>) -> Result<&Self> {
+        match node {
+            Some(node) if **node != self.node => Err(Error::refused(format!(
+                "{} is on {}, not on {node}. If it is the guest you mean, repeat the call without node.",
+                self.label(),
+                inline(&self.node)
+            ))),
+            _ => Ok(self),
+        }
+    }
+
+    /// Why a locked guest cannot be changed.
+    pub fn lock_notice(&self) -> String {
+        format!(
+            "{} is locked ({}). proxmox_list_tasks shows whether a task still holds it.",
+            self.label(),
+            inline(&self.lock)
+        )
+    }
+
     /// `VM 100 (web)`.
     pub fn label(&self) -> String {
         match self.name.as_str() {
@@ -180,17 +201,9 @@ impl Api {
         })
     }
 
-    /// The guest that a change is aimed at. A wrong `node` hints at a wrong VMID, so it is refused.
+    /// The guest that a change is aimed at.
     pub async fn guest_to_change(&self, vmid: Vmid, node: Option<&NodeName>) -> Result<Guest> {
-        let guest = self.guest(vmid).await?;
-        match node {
-            Some(node) if **node != guest.node => Err(Error::refused(format!(
-                "{} is on {}, not on {node}. If it is the guest you mean, repeat the call without node.",
-                guest.label(),
-                guest.node
-            ))),
-            _ => Ok(guest),
-        }
+        self.guest(vmid).await?.expect_on(node).cloned()
     }
 
     /// Whether any guest has `vmid`, whatever the token may see.

@@ -70,6 +70,24 @@ validated!(DevicePath, "a device such as /dev/sdb", |text| text
     .strip_prefix("/dev/")
     .is_some_and(|name| made_of(name, "/", 59) && !name.ends_with('/')));
 validated!(
+    /// Where a pool or volume group is made, Proxmox also follows links such as `/dev/disk/by-id/…`.
+    DeviceLink,
+    "a device such as /dev/sdb",
+    |text| text.starts_with("/dev/") && is_absolute_path(text) && made_of(text, "/-_.:", 256)
+);
+validated!(
+    ContentTypes,
+    "a comma list of images, rootdir, backup, iso, vztmpl, snippets and import",
+    |text| text.split(',').all(|kind| matches!(
+        kind,
+        "images" | "rootdir" | "backup" | "iso" | "vztmpl" | "snippets" | "import" | "none"
+    ))
+);
+validated!(NodeList, "node names, separated by commas", |text| text
+    .split(',')
+    .map(str::trim)
+    .all(is_dns_label));
+validated!(
     DiskKey,
     "a disk's key in the guest's config, such as scsi0, rootfs or mp0",
     is_disk_key

@@ -21,6 +21,7 @@ pub use self::schema::Object;
 use crate::audit::Log;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
+use crate::proxmox::NodeName;
 use crate::render::Reply;
 
 pub const PREFIX: &str = "proxmox_";
@@ -61,6 +62,12 @@ pub enum Outcome {
 /// The input of a tool that has no arguments of its own.
 #[derive(Deserialize, JsonSchema)]
 pub struct NoInput {}
+
+/// The input of a tool that reads one node.
+#[derive(Deserialize, JsonSchema)]
+pub struct OneNode {
+    pub node: Option<NodeName>,
+}
 
 impl Tool {
     /// A tool whose handler answers.

@@ -1,8 +1,13 @@
 //! The tools, by toolset. Toolsets do not import each other.
 
 mod audit;
+mod backups;
+mod lvm;
 mod nodes;
 mod ssh;
+mod storage;
+mod vms;
+mod zfs;
 
 use crate::tool::Tool;
 
@@ -16,6 +21,11 @@ pub struct Toolset {
 
 pub const TOOLSETS: &[Toolset] = &[
     Toolset::standard("nodes", "cluster health, nodes and tasks", nodes::tools),
+    Toolset::standard("vms", "VMs, containers and their snapshots", vms::tools),
+    Toolset::standard("storage", "storages and physical disks", storage::tools),
+    Toolset::standard("lvm", "volume groups and thin pools", lvm::tools),
+    Toolset::standard("zfs", "ZFS pools, datasets and snapshots", zfs::tools),
+    Toolset::standard("backups", "backups and restores", backups::tools),
     Toolset::standard(
         "ssh",
         "shell commands on nodes, containers and guests",

@@ -1,17 +1,11 @@
 //! The nodes, in a list and one by one.
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::Result;
-use crate::proxmox::{NodeName, Row, endpoint};
+use crate::proxmox::{Row, endpoint};
 use crate::render::{Listing, Reply, count, duration, facts, listed, percent, tally, usage, when};
-use crate::tool::{Context, NoInput};
-
-#[derive(Deserialize, JsonSchema)]
-pub struct OneNode {
-    node: Option<NodeName>,
-}
+use crate::tool::{Context, NoInput, OneNode};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

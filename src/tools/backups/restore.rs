@@ -1,0 +1,177 @@
+//! Restoring a backup, as a new guest or over an old one.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::proxmox::{
+    Api, ApiError, Disk, Guest, GuestConfig, GuestKind, NodeName, StorageId, Vmid, VolumeId,
+    endpoint,
+};
+use crate::render::{inline, listed, when};
+use crate::tool::Context;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    vmid: Vmid,
+    /// Volume id from list_backups
+    archive: VolumeId,
+    node: Option<NodeName>,
+    /// Taken from the archive
+    vm_type: Option<GuestKind>,
+    /// Default: where the disks were
+    storage: Option<StorageId>,
+    force: bool,
+    start_after_restore: bool,
+}
+
+pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
+    let (api, archive, vmid) = (&cx.api, &input.archive, input.vmid);
+    if !archive.is_backup() {
+        return Err(Error::failed(
+            "archive: expected a backup's volume id, such as local:backup/vzdump-…. proxmox_list_backups lists them.",
+        ));
+    }
+    let kind = archive.backup_kind().or(input.vm_type).unwrap_or_default();
+    let existing = api
+        .find_guest(vmid)
+        .await
+        .map_err(|error| Error::unchecked("whether the restore would OVERWRITE a guest", error))?;
+    let node = match &existing {
+        Some(guest) => guest.expect_on(input.node.as_ref())?.node.clone(),
+        None => api.node_to_change(input.node.clone()).await?,
+    };
+    let saved = saved_config(api, &node, archive).await;
+    let other_source = archive.backup_vmid().filter(|source| *source != vmid.0);
+    let has_twin = match other_source {
+        Some(source) => api.is_taken(source).await?,
+        None => false,
+    };
+    let storage = match (&input.storage, kind) {
+        (None, GuestKind::Lxc) => Some(former_storage(api, saved.as_ref().ok(), &input).await?),
+        (storage, _) => storage.as_ref().map(ToString::to_string),
+    };
+
+    let request = endpoint!("/nodes/{}/{}", node, kind.as_str())
+        .param("vmid", vmid)
+        .param(
+            if kind == GuestKind::Qemu {
+                "archive"
+            } else {
+                "ostemplate"
+            },
+            archive,
+        )
+        .flag_if("restore", kind == GuestKind::Lxc)
+        .maybe("storage", storage.as_ref())
+        // Only for the guest that was found: should one appear meanwhile, Proxmox refuses.
+        .flag_if("force", existing.is_some())
+        .flag_if("unique", has_twin)
+        .flag_if("start", input.start_after_restore);
+    let restored = Guest::planned(kind, vmid.0, &node, None);
+    let plan =
+        Plan::single(format!("Restore {archive} as {restored}"), request.post()).touching([vmid.0]);
+    let plan =
+        match &existing {
+            Some(guest) => overwrite(api, plan, guest, kind)
+                .await?
+                .needs_flag("force", input.force)
+                .effects(other_source.map(|source| {
+                    format!("The archive is a backup of guest {source}, not of {vmid}.")
+                }))
+                .blocked_if(
+                    saved.is_err(),
+                    format!(
+                        "The archive could not be read, so nothing is overwritten. {}",
+                        saved
+                            .err()
+                            .map(|error| error.to_string())
+                            .unwrap_or_default()
+                    ),
+                ),
+            None => plan.effect(format!("A fresh restore: VMID {vmid} is free.")),
+        };
+    let plan = plan
+        .effects(storage.map(|storage| format!("The disks go to {storage}.")))
+        .effect(when(has_twin, "It gets new MAC addresses, since the original still exists. A static IP address stays the same."));
+    Ok(if input.start_after_restore {
+        plan.then(|api, waiter| async move { api.confirm_start(&restored, &waiter).await })
+    } else {
+        plan
+    })
+}
+
+async fn overwrite(api: &Api, plan: Plan, guest: &Guest, kind: GuestKind) -> Result<Plan> {
+    let (config, status, snapshots) = tokio::try_join!(
+        api.guest_config(guest),
+        api.guest_status(guest),
+        api.snapshots(guest)
+    )
+    .map_err(|error| {
+        Error::unchecked(
+            &format!("what the restore would OVERWRITE in {guest}"),
+            error,
+        )
+    })?;
+    let disks = listed(
+        config
+            .disks()
+            .filter(|disk| disk.storage().is_some())
+            .map(Disk::label),
+    );
+    let snapshots = listed(snapshots.all.iter().map(|snapshot| &snapshot.name));
+    Ok(plan
+        .loses(format!("OVERWRITE of {guest}: everything in it since the backup is lost."))
+        .effect(match guest.kind() {
+            GuestKind::Qemu => format!("Those of its disks that the backup holds are replaced: {disks}."),
+            GuestKind::Lxc => format!("All its volumes are destroyed before unpacking, even mount points that were never backed up. If unpacking fails, the container is gone: {disks}."),
+        })
+        .effect(when(!snapshots.is_empty(), format!("Its snapshots are lost: {snapshots}.")))
+        .blocked_if(guest.kind() != kind, format!("The archive holds a {}, and cannot overwrite {}. Restore it to a free VMID.", kind.label(), guest.label()))
+        .blocked_if(status.is_running(), format!("{} is running: shut it down first.", guest.label()))
+        .blocked_if(!guest.lock.is_empty(), guest.lock_notice())
+        .blocked_if(config.has_protection(), format!("{} has Proxmox's protection flag set.", guest.label())))
+}
+
+/// The guest's config as the archive has it, without its snapshot sections.
+async fn saved_config(api: &Api, node: &str, archive: &VolumeId) -> Result<GuestConfig, ApiError> {
+    let text: String = api
+        .get(endpoint!("/nodes/{}/vzdump/extractconfig", node).param("volume", archive))
+        .await?;
+    let settings = text
+        .lines()
+        .take_while(|line| !line.starts_with('['))
+        .filter_map(|line| line.split_once(':'));
+    Ok(GuestConfig(
+        settings
+            .map(|(key, value)| (key.to_owned(), value.trim().to_owned()))
+            .collect(),
+    ))
+}
+
+/// Unless told, Proxmox puts a container on `local`, which usually cannot hold one.
+async fn former_storage(api: &Api, saved: Option<&GuestConfig>, input: &Input) -> Result<String> {
+    let root_storage = |config: &GuestConfig| config.disk("rootfs").ok()?.storage().map(inline);
+    if let Some(storage) = saved.and_then(root_storage) {
+        return Ok(storage);
+    }
+    for vmid in [Some(input.vmid.0), input.archive.backup_vmid()]
+        .into_iter()
+        .flatten()
+    {
+        if let Ok(guest) = api.guest(Vmid(vmid)).await
+            && let Some(storage) = api
+                .guest_config(&guest)
+                .await
+                .ok()
+                .as_ref()
+                .and_then(root_storage)
+        {
+            return Ok(storage);
+        }
+    }
+    Err(Error::failed(
+        "Pass storage: where the container's volumes were could not be found out.",
+    ))
+}

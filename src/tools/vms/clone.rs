@@ -1,0 +1,75 @@
+//! Copying a guest.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Target;
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::proxmox::{GuestName, SnapshotName, StorageId, Vmid};
+use crate::render::when;
+use crate::tool::Context;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    #[serde(flatten)]
+    source: Target,
+    newid: Vmid,
+    name: Option<GuestName>,
+    target_storage: Option<StorageId>,
+    /// Copy a template's disks; other guests always are
+    full: bool,
+    /// Clone this snapshot
+    snapname: Option<SnapshotName>,
+    #[schemars(length(max = 200))]
+    description: Option<String>,
+}
+
+pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
+    let (source, ()) = tokio::try_join!(
+        input.source.to_change(&cx.api),
+        cx.api.require_free(input.newid)
+    )?;
+    let status = cx.api.guest_status(&source).await?;
+    let is_linked = (source.template || status.template) && !input.full;
+    if is_linked && input.target_storage.is_some() {
+        return Err(Error::failed(
+            "A linked clone stays on its template's storage. Pass full=true, or leave out target_storage.",
+        ));
+    }
+    let from = input
+        .snapname
+        .as_ref()
+        .map(|name| format!("snapshot {name} of "))
+        .unwrap_or_default();
+    let name = input
+        .name
+        .as_ref()
+        .map(|name| format!(" ({name})"))
+        .unwrap_or_default();
+    let summary = format!(
+        "Make a {} clone of {from}{source} as {}{name}",
+        if is_linked { "linked" } else { "full" },
+        input.newid
+    );
+    let needs_snapshot = !source.is_vm() && status.is_running() && input.snapname.is_none();
+    let request = source
+        .endpoint()
+        .at("clone")
+        .param("newid", input.newid)
+        .maybe(if source.is_vm() { "name" } else { "hostname" }, input.name)
+        .flag("full", !is_linked)
+        .maybe("storage", input.target_storage)
+        .maybe("snapname", input.snapname)
+        .maybe("description", input.description);
+    Ok(Plan::single(summary, request.post())
+        .touching([input.newid.0])
+        .blocked_if(
+            needs_snapshot,
+            "A running container is cloned only from a snapshot: pass snapname, or stop it.",
+        )
+        .effect(when(
+            is_linked,
+            "The clone shares the template's disks, so the template cannot be deleted before it.",
+        )))
+}

@@ -1,0 +1,165 @@
+//! A guest's snapshots.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Target;
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::proxmox::{Guest, Snapshot, SnapshotName, Snapshots};
+use crate::render::{Listing, Reply, count, listed, time, when};
+use crate::safety::Risk;
+use crate::tool::Context;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    action: Action,
+    #[serde(flatten)]
+    target: Target,
+    snapname: SnapshotName,
+    #[schemars(length(max = 200))]
+    description: Option<String>,
+    /// rollback: start the guest afterwards
+    start: bool,
+    /// delete: drop the entry even if a disk's snapshot stays
+    force: bool,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Create,
+    Rollback,
+    Delete,
+}
+
+pub async fn list(cx: Context, target: Target) -> Result<Reply> {
+    let guest = target.to_read(&cx.api).await?;
+    let Snapshots {
+        all,
+        current_parent,
+    } = cx.api.snapshots(&guest).await?;
+    let intro = match all.len() {
+        0 => format!("{guest} has no snapshots."),
+        number => format!("{guest} has {}, oldest first.", count(number, "snapshot")),
+    };
+    cx.view.list(
+        Listing::new(intro),
+        ["Name", "Taken", "Parent", "State", "Description"],
+        &all,
+        |snapshot| {
+            let state = listed([
+                when(
+                    !snapshot.snapstate.is_empty(),
+                    format!("INCOMPLETE ({})", snapshot.snapstate),
+                ),
+                when(snapshot.vmstate, "with RAM"),
+                when(
+                    snapshot.name == current_parent,
+                    "the guest runs on from here",
+                ),
+            ]);
+            [
+                snapshot.name.clone(),
+                time(snapshot.snaptime),
+                snapshot.parent.clone(),
+                state,
+                snapshot.description.clone(),
+            ]
+        },
+    )
+}
+
+pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
+    let guest = input.target.to_change(&cx.api).await?;
+    let plan = match input.action {
+        Action::Create => create(&guest, &input)?,
+        Action::Rollback => roll_back(&guest, &cx.api.snapshots(&guest).await?, &input)?,
+        Action::Delete => delete(&guest, &cx.api.snapshots(&guest).await?, &input)?,
+    };
+    Ok(plan.blocked_if(!guest.lock.is_empty(), guest.lock_notice()))
+}
+
+fn create(guest: &Guest, input: &Input) -> Result<Plan> {
+    let name = &input.snapname;
+    let is_reserved = **name == *"current"
+        || if guest.is_vm() {
+            name.eq_ignore_ascii_case("pending")
+        } else {
+            **name == *"vzdump"
+        };
+    if is_reserved {
+        return Err(Error::failed(format!(
+            "snapname: `{name}` is reserved by Proxmox."
+        )));
+    }
+    let request = guest
+        .endpoint()
+        .at("snapshot")
+        .param("snapname", name)
+        .maybe("description", input.description.as_ref());
+    Ok(Plan::single(
+        format!("Take snapshot {name} of {guest}"),
+        request.post(),
+    ))
+}
+
+fn roll_back(guest: &Guest, snapshots: &Snapshots, input: &Input) -> Result<Plan> {
+    let snapshot = find(guest, snapshots, &input.snapname)?;
+    let newer = listed(
+        snapshots
+            .all
+            .iter()
+            .filter(|other| other.snaptime > snapshot.snaptime)
+            .map(|other| &other.name),
+    );
+    let request = guest
+        .endpoint()
+        .at("snapshot")
+        .named(&input.snapname)
+        .at("rollback")
+        .flag_if("start", input.start);
+    let plan = Plan::single(format!("Roll {guest} back to snapshot {}", input.snapname), request.post())
+        .risk(Risk::Disruptive)
+        .touching([guest.vmid])
+        .effect(format!("A rollback hard-stops the guest and discards everything written to it since the snapshot{}.", taken(snapshot)))
+        .effect(match (snapshot.vmstate, input.start) {
+            (true, _) => "The guest is left running, resumed from the saved RAM.",
+            (false, true) => "The guest is then started, and left running.",
+            (false, false) => "The guest is left stopped.",
+        })
+        .note(when(!newer.is_empty(), format!("On ZFS, Proxmox rolls back only to the newest snapshot. Newer than this one: {newer}.")));
+    let guest = guest.clone();
+    Ok(if input.start {
+        plan.then(|api, waiter| async move { api.confirm_start(&guest, &waiter).await })
+    } else {
+        plan
+    })
+}
+
+fn delete(guest: &Guest, snapshots: &Snapshots, input: &Input) -> Result<Plan> {
+    let snapshot = find(guest, snapshots, &input.snapname)?;
+    let request = guest
+        .endpoint()
+        .at("snapshot")
+        .named(&input.snapname)
+        .flag_if("force", input.force);
+    Ok(Plan::single(format!("Delete snapshot {} of {guest}", input.snapname), request.delete())
+        .touching([guest.vmid])
+        .loses(format!("The state that the snapshot holds{} is lost. The guest's present data stays.", taken(snapshot)))
+        .effect(when(input.force, "With force, the entry goes even if a disk's snapshot cannot be removed; that one then stays behind.")))
+}
+
+fn taken(snapshot: &Snapshot) -> String {
+    when(
+        snapshot.snaptime > 0,
+        format!(" (taken {})", time(snapshot.snaptime)),
+    )
+}
+
+fn find<'a>(guest: &Guest, snapshots: &'a Snapshots, name: &str) -> Result<&'a Snapshot> {
+    let mut all = snapshots.all.iter().map(|snapshot| &**snapshot);
+    let names = all.clone().map(|snapshot| &snapshot.name);
+    all.find(|snapshot| snapshot.name == name)
+        .ok_or_else(|| Error::absent(format!("Snapshot {name} of {}", guest.label()), names))
+}

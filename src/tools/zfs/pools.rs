@@ -1,0 +1,238 @@
+//! ZFS pools, through the API.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::proxmox::{Api, DeviceLink, NodeName, StorageConfig, StorageId, disks_of};
+use crate::render::{
+    Listing, Reply, bytes, count, facts, inline, listed, table, tally, usage, when,
+};
+use crate::tool::{Context, OneNode};
+
+/// The pool that the installer puts the system on.
+const SYSTEM_POOL: &str = "rpool";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OnePool {
+    node: Option<NodeName>,
+    name: StorageId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Manage {
+    action: Action,
+    node: Option<NodeName>,
+    name: StorageId,
+    #[schemars(length(max = 64))]
+    devices: Vec<DeviceLink>,
+    #[schemars(extend("default" = "single", "enum" = ["single", "mirror", "raid10", "raidz", "raidz2", "raidz3", "draid", "draid2", "draid3"]))]
+    raidlevel: String,
+    #[schemars(range(min = 9, max = 16), extend("default" = 12))]
+    ashift: u32,
+    #[schemars(extend("default" = "lz4", "enum" = ["on", "off", "lzjb", "lz4", "zle", "gzip", "zstd"]))]
+    compression: String,
+    #[schemars(extend("default" = true))]
+    add_storage: bool,
+    /// Destroy: remove its storage too
+    #[schemars(extend("default" = true))]
+    cleanup_config: bool,
+    /// Destroy: wipe its disks too
+    cleanup_disks: bool,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Create,
+    Destroy,
+}
+
+pub async fn list(cx: Context, input: OneNode) -> Result<Reply> {
+    let node = cx.api.node_to_read(input.node).await?;
+    let mut pools = cx.api.zpools(&node).await?;
+    pools.sort_by_cached_key(|pool| (pool.health == "ONLINE", pool.name.clone()));
+    let health = when(
+        !pools.is_empty(),
+        format!(
+            ": {}. Sizes include parity",
+            tally(pools.iter().map(|pool| pool.health.as_str()))
+        ),
+    );
+    let listing = Listing::new(format!(
+        "{} on {node}{health}.",
+        count(pools.len(), "ZFS pool")
+    ));
+    cx.view.list(
+        listing,
+        ["Pool", "Health", "Used", "Free", "Fragmented", "Dedup"],
+        &pools,
+        |pool| {
+            [
+                pool.name.clone(),
+                pool.health.clone(),
+                usage(pool.alloc, pool.size),
+                bytes(pool.free),
+                format!("{}%", pool.frag),
+                when(pool.dedup > 1.0, format!("{}x", pool.dedup)),
+            ]
+        },
+    )
+}
+
+pub async fn get(cx: Context, input: OnePool) -> Result<Reply> {
+    let node = cx.api.node_to_read(input.node).await?;
+    let pool = cx.api.zpool(&node, &input.name).await?;
+    // Proxmox drops the unit of a counter such as 1.20K.
+    let errors = |counter: Option<f64>| {
+        counter
+            .map(|count| format!("{count}{}", when(count.fract() != 0.0, "K or more")))
+            .unwrap_or_default()
+    };
+    cx.view.object(&pool, || {
+        let rows = pool.vdevs().into_iter().map(|(depth, vdev)| {
+            let name = format!("{}{}", "· ".repeat(depth), vdev.name);
+            [
+                name,
+                vdev.state.clone(),
+                errors(vdev.read),
+                errors(vdev.write),
+                errors(vdev.cksum),
+                vdev.msg.clone(),
+            ]
+        });
+        [
+            inline(&format!("Pool {} on {node} is {}.", input.name, pool.state)),
+            facts(
+                [
+                    ("Status", &pool.status),
+                    ("Action", &pool.action),
+                    ("Scan", &pool.scan),
+                    ("Errors", &pool.errors),
+                ]
+                .map(|(label, text)| (label, text.clone())),
+            ),
+            table(
+                [
+                    "Device",
+                    "State",
+                    "Read errors",
+                    "Write",
+                    "Checksum",
+                    "Note",
+                ],
+                rows,
+                16_000,
+            ),
+        ]
+    })
+}
+
+pub async fn plan(cx: Context, input: Manage) -> Result<Plan> {
+    let node = cx.api.node_to_change(input.node.clone()).await?;
+    match input.action {
+        Action::Create => create(&node, &input),
+        Action::Destroy => destroy(&cx.api, &node, &input).await,
+    }
+}
+
+fn create(node: &str, input: &Manage) -> Result<Plan> {
+    let Manage {
+        name,
+        devices,
+        raidlevel,
+        ..
+    } = input;
+    if devices.iter().collect::<BTreeSet<_>>().len() < devices.len() {
+        return Err(Error::failed("devices names a disk twice."));
+    }
+    if let Some(needed) = disks_needed(raidlevel, devices.len()) {
+        return Err(Error::failed(format!(
+            "devices: raidlevel {raidlevel} takes {needed}, not {}.",
+            devices.len()
+        )));
+    }
+    let devices: Vec<&str> = devices.iter().map(|device| &**device).collect();
+    let request = disks_of(node)
+        .at("zfs")
+        .param("name", name)
+        .param("devices", devices.join(","))
+        .param("raidlevel", raidlevel)
+        .param("ashift", input.ashift)
+        .param("compression", &input.compression)
+        .flag("add_storage", input.add_storage);
+    Ok(Plan::single(
+        format!("Create ZFS pool {name} ({raidlevel}) on {node}"),
+        request.post(),
+    )
+    .effect(format!(
+        "It takes all of {}. Proxmox refuses a disk that is in use.",
+        listed(devices)
+    ))
+    .effect(when(
+        input.add_storage,
+        format!("It is added as storage {name}."),
+    )))
+}
+
+/// What `raidlevel` takes, if `disks` is not that.
+fn disks_needed(raidlevel: &str, disks: usize) -> Option<&'static str> {
+    let (fits, needed) = match raidlevel {
+        "single" => (disks == 1, "exactly 1 disk"),
+        "mirror" => (disks >= 2, "2 disks or more"),
+        "raid10" => (
+            disks >= 4 && disks.is_multiple_of(2),
+            "an even number of disks, 4 or more",
+        ),
+        "raidz" | "draid" => (disks >= 3, "3 disks or more"),
+        "raidz2" | "draid2" => (disks >= 4, "4 disks or more"),
+        _ => (disks >= 5, "5 disks or more"),
+    };
+    (!fits).then_some(needed)
+}
+
+async fn destroy(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
+    let name = &*input.name;
+    let pools = api
+        .zpools(node)
+        .await
+        .map_err(|error| Error::unchecked("what the pool holds", error))?;
+    let Some(pool) = pools.iter().find(|pool| pool.name == name) else {
+        return Err(Error::absent(
+            format!("ZFS pool {name} on {node}"),
+            pools.iter().map(|pool| &pool.name),
+        ));
+    };
+    let tenants = api
+        .tenants(node, |storage| is_on_pool(storage, name))
+        .await?;
+    let request = disks_of(node)
+        .at("zfs")
+        .named(name)
+        .flag("cleanup-config", input.cleanup_config)
+        .flag("cleanup-disks", input.cleanup_disks);
+    Ok(Plan::single(
+        format!("Destroy ZFS pool {name} on {node}"),
+        request.delete(),
+    )
+    .blocked_if(
+        name == SYSTEM_POOL,
+        "The installer puts the node's own system on this pool.",
+    )
+    .loses("Every dataset, volume and snapshot in it is lost.")
+    .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
+    .evicting(&tenants)
+    .note(format!("It holds {}.", bytes(pool.alloc))))
+}
+
+/// A directory counts if it lies under the pool's default mount point.
+fn is_on_pool(storage: &StorageConfig, pool: &str) -> bool {
+    match storage.kind.as_str() {
+        "zfspool" => storage.pool.split('/').next() == Some(pool),
+        "dir" => storage.path.split('/').nth(1) == Some(pool),
+        _ => false,
+    }
+}
