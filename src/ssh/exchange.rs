@@ -111,8 +111,10 @@ impl Progress {
     }
 
     /// The exit is reported on both streams, each time after the last of the command's output.
+    /// A wrapper that was killed reports nothing more.
     fn has_exited(&self) -> bool {
         self.stdout.events.exit.is_some() && self.stderr.events.exit.is_some()
+            || matches!(self.ending, Some(Exit::Signal(_)))
     }
 
     fn conclude(mut self, has_hop: bool) -> Result<Output, Unstarted> {

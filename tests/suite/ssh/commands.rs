@@ -48,6 +48,15 @@ fn any_exit_code_is_an_ordinary_reply() {
 }
 
 #[test]
+fn a_killed_session_names_the_signal() {
+    let (site, _atlas) = SshServer::with_site();
+    let arguments = confirmed(json!({"command": "kill -KILL $PPID", "timeout": 5}));
+    site.start(&[])
+        .call("host_exec", arguments)
+        .ok(&["signal KILL"]);
+}
+
+#[test]
 fn input_is_closed_and_binary_output_is_shown() {
     let (site, _atlas) = SshServer::with_site();
     exec(&site.start(&[]), r"cat; printf 'a\377b\n'").ok(&["a\u{fffd}b"]);

@@ -69,12 +69,11 @@ fn an_address_that_answers_under_another_name_runs_nothing() {
 fn a_hop_that_fails_is_told_from_one_that_breaks() {
     let (site, atlas, _boreas) = cluster();
     let client = site.start(&[]);
-    exec_on(
-        &client,
-        "boreas",
-        "echo begun-$((1+1)); kill -KILL $SSH_PID",
-    )
-    .failed(&["outcome unknown", "begun-2"]);
+    let command = "echo begun-$((1+1)); kill -KILL $SSH_PID";
+    let arguments = json!({"node": "boreas", "command": command, "timeout": 5});
+    client
+        .call("host_exec", confirmed(arguments))
+        .failed(&["outcome unknown", "begun-2"]);
     atlas.stand_in("ssh", "echo 'Host key verification failed.' >&2; exit 255");
     exec_on(&client, "boreas", "true").failed(&[
         "boreas",
