@@ -121,7 +121,9 @@ fn syntax_fault(cause: &serde_json::Error) -> String {
             "a trailing comma is not valid JSON. Remove the comma before the closing bracket"
                 .to_owned()
         }
-        what => format!("not valid JSON ({what})"),
+        what => {
+            format!("not valid JSON ({what}). JSON has no comments, code fences or single quotes")
+        }
     }
 }
 
@@ -215,7 +217,7 @@ impl Entry {
         let digits = match self.0.get("port") {
             None | Some(Value::Null) => String::new(),
             Some(Value::String(text)) => text.trim().to_owned(),
-            Some(other) => other.to_string(),
+            Some(other) => other.to_string().trim_end_matches(".0").to_owned(),
         };
         let port = if digits.is_empty() {
             Ok(22)
@@ -250,6 +252,7 @@ mod tests {
         let web = guest(r#", "Port": " 2222", "key_path": "keys/web", "known_hosts": "IGNORE", "_port": 1, "os": "bsd""#).unwrap();
         assert_eq!(web.address.to_string(), "web.lan:2222");
         assert_eq!(web.key_path.unwrap(), Path::new("/settings/keys/web"));
+        assert_eq!(guest(r#", "port": 22.0"#), guest(""));
         assert_eq!(web.known_hosts, Some(KnownHosts::Ignore));
         assert_eq!(
             guest(r#", "port": null, "key_path": "", "known_hosts": null"#),
