@@ -101,6 +101,7 @@ impl Dispatcher {
         let mut cx = Context {
             api: self.api.clone(),
             ssh: self.ssh.clone(),
+            protected: policy.protected.clone(),
             view: controls.view,
             waiter: call.waiter.for_up_to(wait),
             journal,

@@ -162,7 +162,7 @@ impl Endpoint {
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         self.params
             .iter()
-            .filter(|(name, _)| is_secret_name(name))
+            .filter(|(name, _)| holds_secret(name))
             .map(|(_, value)| value.as_str())
     }
 
@@ -170,6 +170,11 @@ impl Endpoint {
         self.has_stray_slash |= segment.contains('/');
         self.path.push_str(segment);
     }
+}
+
+/// Whether a parameter's value is kept out of replies and logs. A container's `env` is where its tokens go.
+pub fn holds_secret(name: &str) -> bool {
+    name == "env" || is_secret_name(name)
 }
 
 /// Leaves only letters, digits and `-_.~` as they are. A space becomes `%20`, never `+`.
@@ -190,7 +195,7 @@ impl fmt::Display for Write {
         const MAX_VALUE_CHARS: usize = 16_384;
         write!(f, "{} {}", self.method, self.endpoint.path)?;
         for (name, value) in &self.endpoint.params {
-            if is_secret_name(name) {
+            if holds_secret(name) {
                 write!(f, " {name}={MASK}")?;
             } else if value.is_empty()
                 || value.contains(|c: char| c.is_whitespace() || c.is_control() || c == '"')

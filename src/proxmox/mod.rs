@@ -1,8 +1,10 @@
 //! The Proxmox REST API: the client, and what more than one toolset knows about a cluster.
 
+mod addresses;
 mod api;
 mod backups;
 mod disks;
+mod drives;
 mod endpoint;
 mod error;
 mod goal;
@@ -11,6 +13,7 @@ mod guests;
 mod lenient;
 mod names;
 mod nodes;
+mod public_keys;
 mod storage;
 mod tasks;
 mod tenants;
@@ -19,11 +22,13 @@ mod tls;
 mod transport;
 mod waiter;
 
+pub use self::addresses::mac_address;
 pub use self::api::*;
 pub use self::backups::*;
 pub use self::disks::*;
+pub use self::drives::{parse_size, volume_owner};
 pub(crate) use self::endpoint::endpoint;
-pub use self::endpoint::{Endpoint, Write};
+pub use self::endpoint::{Endpoint, Write, holds_secret};
 pub use self::error::ApiError;
 pub use self::goal::Goal;
 pub use self::guest_config::*;
@@ -31,6 +36,7 @@ pub use self::guests::*;
 pub use self::lenient::{Row, decode_bytes};
 pub use self::names::*;
 pub use self::nodes::*;
+pub use self::public_keys::PublicKeys;
 pub use self::storage::*;
 pub use self::tasks::*;
 pub use self::tenants::Tenants;

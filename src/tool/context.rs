@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::config::ProtectedGuests;
 use crate::error::Result;
 use crate::journal::{Act, Ending, Journal};
 use crate::proxmox::{Api, Waiter};
@@ -13,6 +14,8 @@ pub struct Context {
     pub api: Api,
     /// `ssh.query` is for the server's own look-ups. What the caller asked for goes through [`Context::query`].
     pub ssh: Arc<Ssh>,
+    /// For planning around them. The dispatcher enforces the protection.
+    pub protected: ProtectedGuests,
     pub view: View,
     /// Waits for as long as `wait_seconds` says.
     pub waiter: Waiter,

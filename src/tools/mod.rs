@@ -2,8 +2,10 @@
 
 mod audit;
 mod backups;
+mod lifecycle;
 mod lvm;
 mod nodes;
+mod provision;
 mod ssh;
 mod storage;
 mod vms;
@@ -32,6 +34,16 @@ pub const TOOLSETS: &[Toolset] = &[
         ssh::tools,
     ),
     Toolset::standard("audit", "the audit logs", audit::tools),
+    Toolset::added(
+        "lifecycle",
+        "config, disks, migration, deletion and the guest agent",
+        lifecycle::tools,
+    ),
+    Toolset::added(
+        "provision",
+        "cloud-init VMs, templates and images",
+        provision::tools,
+    ),
 ];
 
 impl Toolset {

@@ -1,0 +1,153 @@
+//! Deleting a guest, after showing what goes with it.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{changing, replications};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::proxmox::{
+    Api, ApiError, BackupSearch, Disk, Gathered, Guest, GuestConfig, NodeName, Shelf, Vmid, Volume,
+    VolumeId, has_item, storage_on,
+};
+use crate::render::{count, duration, listed, now, time, when};
+use crate::tool::Context;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Deletion {
+    vmid: Vmid,
+    node: Option<NodeName>,
+    /// Also take it out of HA, replication and backup jobs
+    purge: bool,
+}
+
+pub async fn plan(cx: Context, Deletion { vmid, node, purge }: Deletion) -> Result<Plan> {
+    let api = &cx.api;
+    let guest = api.guest_to_change(vmid, node.as_ref()).await?;
+    let label = guest.label();
+    let (own, backups, replications, jobs) = tokio::join!(
+        async {
+            tokio::try_join!(
+                api.guest_status(&guest),
+                api.guest_config(&guest),
+                api.snapshots(&guest)
+            )
+        },
+        api.backups(BackupSearch {
+            vmid: Some(guest.vmid),
+            ..BackupSearch::default()
+        }),
+        replications(api),
+        api.backup_jobs(),
+    );
+    let (status, config, snapshots) =
+        own.map_err(|error| Error::unchecked(&format!("what goes with {label}"), error))?;
+    let clones = linked_clones(api, &guest, &config)
+        .await
+        .map_err(|error| Error::unchecked("for linked clones", error))?;
+    // Proxmox itself refuses a replicated guest without purge, and a job holds no data.
+    let is_replicated = replications
+        .unwrap_or_default()
+        .iter()
+        .any(|job| job.guest == guest.vmid);
+    let jobs = jobs.unwrap_or_default();
+    let jobs = listed(
+        jobs.iter()
+            .filter(|job| has_item(&job.vmid, &vmid.to_string()))
+            .map(|job| &job.id),
+    );
+    let ties = listed([
+        when(status.ha.managed, "HA"),
+        when(is_replicated, "replication"),
+    ]);
+
+    let drives = config.drives().filter(|drive| !drive.is_optical());
+    let (owned, others): (Vec<_>, Vec<_>) = drives.partition(|disk| {
+        disk.storage().is_some() && disk.owner().is_none_or(|owner| owner == guest.vmid)
+    });
+    let names = listed(snapshots.all.iter().map(|snapshot| &snapshot.name));
+    let write = guest.endpoint().flag_if("purge", purge).delete();
+    let plan = Plan::single(format!("Delete {guest}"), write)
+        .loses("Its config, firewall rules and permissions are removed.");
+    let plan = with_backups(plan, &guest, backups)
+        .effects(owned.into_iter().map(|disk| format!("Disk {} is destroyed.", disk.label())))
+        .effect(match snapshots.all.len() {
+            0 => "It has no snapshots.".to_owned(),
+            number => format!("Destroyed with it, {}: {names}.", count(number, "snapshot")),
+        })
+        .effect(when(!others.is_empty(), format!("Not its own, and so kept: {}.", listed(others.into_iter().map(Disk::label)))))
+        .effect(when(purge && status.ha.managed, "It is taken out of HA."))
+        .effect(when(purge && is_replicated, "Its replication jobs are removed."))
+        .effect(when(purge && !jobs.is_empty(), format!("It is taken out of backup job {jobs}.")))
+        .note(when(!purge && !jobs.is_empty(), format!("Backup job {jobs} names it, and will report it missing. purge=true takes it out.")))
+        .blocked_if(status.status != "stopped", format!("{label} is running, and this tool never stops a guest. Shut it down with proxmox_vm_power first."))
+        .blocked_if(config.has_protection(), format!("{label} has Proxmox's protection flag, which someone set to prevent this."))
+        .blocked_if(!purge && !ties.is_empty(), format!("{label} is set up for {ties}. purge=true ends that as well."))
+        .blocked_if(!clones.is_empty(), format!("{label} is a template whose disks these linked clones need: {}.", listed(clones.iter().map(u32::to_string))));
+    Ok(changing(plan, &guest, config.get("lock")))
+}
+
+fn with_backups(plan: Plan, guest: &Guest, shelves: Result<Gathered<Shelf>>) -> Plan {
+    let Gathered { found, gaps } = shelves.unwrap_or_else(|error| Gathered {
+        found: Vec::new(),
+        gaps: vec![error.cause().to_owned()],
+    });
+    // An earlier guest of the other type may have had this VMID.
+    let is_of_this_kind = |backup: &Volume| {
+        let kind = VolumeId::try_from(backup.volid.clone())
+            .ok()
+            .and_then(|volid| volid.backup_kind());
+        kind.is_none_or(|kind| kind == guest.kind())
+    };
+    let backups = found
+        .iter()
+        .flat_map(|shelf| &shelf.backups)
+        .filter(|backup| is_of_this_kind(backup));
+    match backups.max_by_key(|backup| backup.ctime) {
+        Some(newest) => plan
+            .effect(format!(
+                "Its backups are kept. The newest is {}, of {}.",
+                newest.volid,
+                time(newest.ctime)
+            ))
+            .note(format!(
+                "The newest backup is {} old.",
+                duration(now().saturating_sub(newest.ctime))
+            )),
+        None if gaps.is_empty() => plan.effect("It has NO backup to restore it from."),
+        None => {
+            plan.effect("NO backup of it was found, though not every storage could be searched.")
+        }
+    }
+    .notes(
+        gaps.iter()
+            .map(|gap| format!("Not searched for backups: {gap}")),
+    )
+}
+
+/// The guests whose disks are overlays on a template's.
+async fn linked_clones(
+    api: &Api,
+    guest: &Guest,
+    config: &GuestConfig,
+) -> Result<BTreeSet<u32>, ApiError> {
+    let mut clones = BTreeSet::new();
+    let bases = || config.disks().filter(|_| config.get("template") == "1");
+    for storage in bases().filter_map(Disk::storage).collect::<BTreeSet<_>>() {
+        let volumes: Vec<Volume> = api
+            .get(storage_on(&guest.node, storage).at("content"))
+            .await?;
+        let is_overlay = |volume: &&Volume| {
+            bases().any(|base| {
+                volume
+                    .volid
+                    .strip_prefix(base.volume())
+                    .is_some_and(|rest| rest.starts_with('/'))
+            })
+        };
+        clones.extend(volumes.iter().filter(is_overlay).map(|volume| volume.vmid));
+    }
+    Ok(clones)
+}

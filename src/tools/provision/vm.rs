@@ -1,0 +1,220 @@
+//! The whole job: make a VM, fit it, start it and find its address.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::network::{ipconfig, static_addresses};
+use super::receipt::{Earlier, Receipt, earlier};
+use super::settings::fit;
+use super::source::{Draft, Source};
+use crate::error::Result;
+use crate::plan::{Plan, Step};
+use crate::proxmox::{
+    Api, BridgeName, Goal, Guest, GuestConfig, GuestKind, GuestName, NodeName, PublicKeys,
+    StorageId, Vmid, VolumeId, Waiter, mac_address,
+};
+use crate::render::{inline, listed, when};
+use crate::tool::Context;
+use crate::validated::{made_of, validated};
+
+/// Long enough for a first boot. Many images have no agent, and then no wait is long enough.
+const ADDRESS_PATIENCE: Duration = Duration::from_secs(40);
+
+validated!(
+    UserName,
+    "a login name of up to 32 letters, digits and -_.",
+    |text| made_of(text, "-_.", 32) && !text.starts_with(['-', '.'])
+);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Order {
+    pub name: GuestName,
+    pub template_vmid: Option<Vmid>,
+    /// Instead of a template: local:import/debian.qcow2
+    pub image: Option<VolumeId>,
+    pub user: Option<UserName>,
+    pub ssh_public_key: Option<PublicKeys>,
+    #[schemars(range(min = 1, max = 512))]
+    pub cores: Option<u32>,
+    #[schemars(range(min = 128, max = 16_777_216))]
+    pub memory_mb: Option<u32>,
+    #[schemars(range(min = 1, max = 65_536))]
+    pub disk_gb: Option<u32>,
+    /// dhcp (default) or CIDR; IPv6 after a comma: CIDR, auto or dhcp6
+    ip: Option<String>,
+    gateway: Option<String>,
+    pub bridge: Option<BridgeName>,
+    pub storage: Option<StorageId>,
+    pub node: Option<NodeName>,
+    /// Default: the next free
+    pub vmid: Option<Vmid>,
+}
+
+impl Order {
+    /// The arguments that shape the VM, beside its name and its source.
+    pub fn wishes(&self) -> Vec<String> {
+        let texts = [
+            self.user.as_deref(),
+            self.ip.as_deref(),
+            self.gateway.as_deref(),
+            self.bridge.as_deref(),
+            self.storage.as_deref(),
+        ];
+        let numbers = [self.cores, self.memory_mb, self.disk_gb]
+            .map(|number| number.map(|number| number.to_string()));
+        let keys = self.ssh_public_key.as_ref().map(PublicKeys::encoded);
+        texts
+            .map(|text| text.map(str::to_owned))
+            .into_iter()
+            .chain(numbers)
+            .chain([keys])
+            .map(Option::unwrap_or_default)
+            .collect()
+    }
+
+    fn ipconfig(&self) -> Result<Option<String>> {
+        match (self.ip.as_deref(), self.gateway.as_deref()) {
+            (None, None) => Ok(None),
+            (ip, gateway) => {
+                ipconfig(ip.unwrap_or_default(), gateway.unwrap_or_default()).map(Some)
+            }
+        }
+    }
+}
+
+pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
+    let api = &cx.api;
+    let ipconfig = order.ipconfig()?;
+    let source = Source::find(api, &order).await?;
+    let earlier = earlier(&cx, &order, &source).await?;
+    let exists = earlier.is_some();
+    let (vm, Draft { plan, mut config }, is_running) = match earlier {
+        None => {
+            let vm = new_vm(api, &order, &source).await?;
+            let plan = Plan::new(format!("Provision {vm} from {}", source.label()));
+            let receipt = Receipt::new(api, &order, vm.vmid).unfinished();
+            let draft = source.draft(api, plan, &vm, &order, &receipt).await?;
+            (vm, draft, false)
+        }
+        Some(Earlier {
+            vm,
+            config,
+            is_finished,
+        }) => {
+            let status = api.guest_status(&vm).await?;
+            if is_finished {
+                let plan = Plan::new(format!(
+                    "{vm} was provisioned by an earlier call, and is {}",
+                    status.state()
+                ));
+                return Ok(if status.is_running() {
+                    plan.then(|api, waiter| address(api, waiter, vm, config))
+                } else {
+                    plan
+                });
+            }
+            let plan = Plan::new(format!("Finish {vm}, which an earlier call began"))
+                .touching([vm.vmid])
+                .blocked_if(
+                    !config.get("lock").is_empty(),
+                    format!(
+                        "It is locked ({}). Repeat the call once its task has ended.",
+                        inline(config.get("lock"))
+                    ),
+                );
+            (vm, Draft { plan, config }, status.is_running())
+        }
+    };
+
+    let mut plan = fit(plan, &vm, &order, ipconfig, &mut config, exists)?;
+    if is_running {
+        let has_changes = !plan.steps.is_empty();
+        plan = plan.note(when(
+            has_changes,
+            "It is running already, so new settings take effect once proxmox_vm_power reboots it.",
+        ));
+    } else {
+        plan = plan.step(
+            Step::new("Start it", vm.endpoint().at("status/start").post())
+                .until(&vm, Goal::Running),
+        );
+    }
+    let notes = Receipt::new(api, &order, vm.vmid).finished(if exists {
+        config.get("description")
+    } else {
+        ""
+    });
+    let vmid = vm.vmid;
+    Ok(plan
+        .step(Step::new("Mark it as finished in its notes", vm.endpoint().at("config").param("description", notes).put()))
+        .if_stopped(format!(
+            "Nothing was deleted: VM {vmid} is left over if it was made. The same call again goes on from here and makes no second VM; \
+             with changed arguments, add vmid={vmid}. To give it up, use proxmox_delete_guest."
+        ))
+        .then(|api, waiter| address(api, waiter, vm, config)))
+}
+
+async fn new_vm(api: &Api, order: &Order, source: &Source) -> Result<Guest> {
+    let vmid = match order.vmid {
+        Some(vmid) => api.require_free(vmid).await.map(|()| vmid.0)?,
+        None => api.next_vmid().await?,
+    };
+    let node = match &order.node {
+        Some(node) if **node != *source.node() => api.node_to_change(Some(node.clone())).await?,
+        _ => source.node().to_owned(),
+    };
+    Ok(Guest::planned(
+        GuestKind::Qemu,
+        vmid,
+        &node,
+        Some(&order.name),
+    ))
+}
+
+/// The VM is made and running by now, so an address that stays unknown is no failure.
+async fn address(api: Api, waiter: Waiter, vm: Guest, config: GuestConfig) -> Result<String> {
+    let user = when(
+        !config.get("ciuser").is_empty(),
+        format!(" User: {}.", inline(config.get("ciuser"))),
+    );
+    let fixed = static_addresses(config.get("ipconfig0"));
+    if !fixed.is_empty() {
+        return Ok(format!(
+            "Address, as configured: {}.{user} It answers once it has booted.",
+            inline(&listed(fixed))
+        ));
+    }
+    // Only the VM's own config has its MAC address.
+    let config = api.guest_config(&vm).await.unwrap_or_else(|_| {
+        GuestConfig(
+            config
+                .0
+                .into_iter()
+                .filter(|(key, _)| key == "agent")
+                .collect(),
+        )
+    });
+    let why = if config.has_agent() {
+        let waiter = waiter.for_up_to(waiter.remaining().min(ADDRESS_PATIENCE));
+        waiter.report("Waiting for the VM's address");
+        let poll = waiter.poll();
+        loop {
+            match api.addresses(&vm, &config).await {
+                Ok(found) if !found.is_empty() => return Ok(format!("Address, as the guest reports it: {}.{user}", listed(found))),
+                Err(error) if error.status() == Some(403) => break error.to_string(),
+                _ if poll.again().await => {}
+                _ => break "Its guest agent has reported none yet, or the image lacks qemu-guest-agent. proxmox_get_guest_config asks again.".to_owned(),
+            }
+        }
+    } else {
+        "It has no guest agent to ask.".to_owned()
+    };
+    let lease =
+        mac_address(config.get("net0")).map(|mac| format!(" The DHCP server knows it as {mac}."));
+    Ok(format!(
+        "Its address is unknown. {why}{}{user}",
+        lease.unwrap_or_default()
+    ))
+}
