@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod dispatch;
 mod error;
+mod inspect;
 mod journal;
 mod plan;
 mod proxmox;
@@ -18,6 +19,7 @@ mod tool;
 mod tools;
 mod transcript;
 mod validated;
+mod zfs;
 
 pub use self::cli::run;
 

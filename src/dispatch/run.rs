@@ -1,8 +1,8 @@
 //! Carrying out a plan step by step, and saying how far it got.
 
 use super::step::{Begun, Runner, Standing, State};
-use crate::plan::{Plan, Step};
-use crate::render::{Reply, bullets, paragraphs, when};
+use crate::plan::Plan;
+use crate::render::{Reply, bullets, inline, paragraphs, when};
 use crate::safety::Permit;
 use crate::tool::Context;
 
@@ -59,7 +59,7 @@ pub async fn run(cx: &Context, permit: &Permit, mut plan: Plan) -> Reply {
     Reply::of([
         format!("{}: {}", verdict(state, &plan), plan.headline()),
         epilogue.unwrap_or_else(|error| error.to_string()),
-        account(&plan.steps, &standings),
+        account(&plan, &standings),
         when(is_unfinished, &plan.recovery),
         plan.consequences(2 * LIST_CHARS),
     ])
@@ -78,9 +78,11 @@ fn verdict(state: State, plan: &Plan) -> &'static str {
     }
 }
 
-fn account(steps: &[Step], standings: &[Standing]) -> String {
-    if let ([_], [only]) = (steps, standings) {
-        return details(only);
+fn account(plan: &Plan, standings: &[Standing]) -> String {
+    let steps = plan.steps.as_slice();
+    if let ([step], [only]) = (steps, standings) {
+        let label = format!("Step: {}.", inline(&step.label));
+        return paragraphs([when(step.label != plan.summary, label), details(only)]);
     }
     let reached = || steps.iter().zip(standings);
     let titled = |title: &str, labels: Vec<&String>| {
@@ -101,11 +103,7 @@ fn account(steps: &[Step], standings: &[Standing]) -> String {
                 State::Unknown => "Outcome unknown",
                 State::Failed => "Stopped at",
             };
-            format!(
-                "{title}: {}.\n{}",
-                crate::render::inline(&step.label),
-                details(standing)
-            )
+            format!("{title}: {}.\n{}", inline(&step.label), details(standing))
         });
     let not_started = steps.iter().skip(standings.len()).map(|step| &step.label);
     paragraphs([

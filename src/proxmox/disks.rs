@@ -14,6 +14,7 @@ pub struct PhysicalDisk {
     pub kind: String,
     pub model: String,
     pub serial: String,
+    pub wwn: String,
     pub size: u64,
     pub health: String,
     /// The life that is left: 100 is new.

@@ -3,6 +3,7 @@
 mod config;
 mod content;
 mod disks;
+mod prepare;
 
 use crate::tool::Tool;
 
@@ -17,5 +18,6 @@ pub fn tools() -> Vec<Tool> {
             .may_lose_data(),
         Tool::read("list_disks", "List a node's physical disks with health, wear and use.", disks::list).needs(&["Sys.Audit"]).json().paged(),
         Tool::read("get_disk_smart", "SMART health and attributes of one disk.", disks::smart).needs(&["Sys.Audit"]).json(),
+        Tool::change("disk_prepare", "Wipe an unused disk (a data loss; needs SSH), or write a GPT to a blank one.", prepare::prepare).needs(&["Sys.Audit", "Sys.Modify"]).may_lose_data().waits(),
     ]
 }

@@ -1,0 +1,193 @@
+//! Wiping a disk or giving it a GPT, through the API or over SSH.
+
+mod on_node;
+mod target;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::on_node::BlockDevice;
+use self::target::Target;
+use crate::error::{Error, Result};
+use crate::plan::{self, Command, Plan};
+use crate::proxmox::{NodeName, disks_of};
+use crate::render::{inline, when};
+use crate::safety::shell::join;
+use crate::ssh::Machine;
+use crate::tool::Context;
+use crate::validated::{is_absolute_path, made_of, validated};
+
+validated!(
+    DiskPath,
+    "a disk such as /dev/sdb, or its link in /dev/disk/by-id",
+    |text| text.starts_with("/dev/") && is_absolute_path(text) && made_of(text, "/-_.:", 256)
+);
+validated!(
+    Guid,
+    "a GUID such as 0fc63daf-8483-4772-8e79-3d69d8477de4",
+    |text| text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+);
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Wipe,
+    InitGpt,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Via {
+    Auto,
+    Api,
+    Ssh,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    action: Action,
+    node: Option<NodeName>,
+    /// Such as /dev/sdb
+    disk: DiskPath,
+    /// auto: SSH where no token may
+    #[schemars(extend("default" = "auto"))]
+    via: Via,
+    /// The new GPT's GUID
+    uuid: Option<Guid>,
+}
+
+pub async fn prepare(
+    cx: Context,
+    Input {
+        action,
+        node,
+        disk,
+        via,
+        uuid,
+    }: Input,
+) -> Result<Plan> {
+    if action == Action::Wipe && uuid.is_some() {
+        return Err(Error::failed(
+            "uuid is for init_gpt, where it sets the new GUID. It does not select or check a disk.",
+        ));
+    }
+    let node = cx.api.node_to_change(node).await?;
+    let target = Target::find(&cx.api, &node, &disk).await?;
+    let path = &target.device.devpath;
+    let verb = match action {
+        Action::Wipe => format!("wipe {path} on {node}"),
+        Action::InitGpt => format!("write a GPT to {path} on {node}"),
+    };
+    let refuse = |objection: Option<String>| {
+        objection.map_or(Ok(()), |why| {
+            Err(Error::refused(inline(&format!("cannot {verb}: {why}."))))
+        })
+    };
+    let holders = target.holders(&cx.api, &node).await?;
+    refuse(holders.known)?;
+    refuse(target.content().filter(|_| action == Action::InitGpt))?;
+
+    let seen = match via {
+        Via::Api => Err(Error::failed("via=\"api\" was asked for.")),
+        Via::Auto | Via::Ssh => on_node::inspect(&cx.ssh, &node, &target).await,
+    };
+    let (disks, unchecked) = (disks_of(&node), holders.doubt);
+    let request = match action {
+        Action::Wipe => disks.at("wipedisk").param("disk", path).put(),
+        Action::InitGpt => disks
+            .at("initgpt")
+            .param("disk", path)
+            .maybe("uuid", uuid.as_ref())
+            .post(),
+    };
+    let (step, note) = match seen {
+        Ok(seen) => {
+            refuse(seen.holder)?;
+            refuse(seen.device.content().filter(|_| action == Action::InitGpt))?;
+            let command = command(&seen.machine, action, &seen.device, uuid.as_deref());
+            let step = if via == Via::Ssh {
+                command.into()
+            } else {
+                plan::Action::RequestOrCommand(request, command)
+            };
+            (step, String::new())
+        }
+        Err(error) if via == Via::Ssh => return Err(error),
+        Err(error) => {
+            unchecked.map_or(Ok(()), Err)?;
+            let needs_ssh = when(
+                action == Action::Wipe,
+                "Proxmox lets no token wipe a disk, so that needs SSH. ",
+            );
+            let note = format!(
+                "{needs_ssh}SSH is not used, and whether a guest has the disk passed through is not checked: {}",
+                error.cause()
+            );
+            (request.into(), note)
+        }
+    };
+    let plan = match action {
+        Action::Wipe => Plan::single(format!("Wipe {path} on {node}"), step)
+            .loses(format!("All data on {} is lost.", target.label()))
+            .effects(
+                target
+                    .partition_labels()
+                    .map(|partition| format!("Partition {partition} is lost.")),
+            ),
+        Action::InitGpt => Plan::single(
+            format!("Write an empty GPT to {} on {node}", target.label()),
+            step,
+        )
+        .if_stopped(when(
+            via != Via::Ssh,
+            "If the token lacks Sys.Modify, via=\"ssh\" does the same as root on the node.",
+        )),
+    };
+    Ok(plan.note(note))
+}
+
+/// What Proxmox itself runs. Nothing is forced, so `wipefs` still stops at a device that is busy.
+fn command(machine: &Machine, action: Action, device: &BlockDevice, guid: Option<&str>) -> Command {
+    const ZEROED_BYTES: u64 = 200 << 20;
+    let path = device.name.as_str();
+    let work = match action {
+        Action::InitGpt => join(["sgdisk", "-U", guid.unwrap_or("R"), path]),
+        Action::Wipe => {
+            let partitions = device.children.iter().map(|child| child.name.as_str());
+            let signatures = join(
+                ["wipefs", "--all"]
+                    .into_iter()
+                    .chain(partitions)
+                    .chain([path]),
+            );
+            let (output, count) = (
+                format!("of={path}"),
+                format!("count={}", device.size.min(ZEROED_BYTES)),
+            );
+            let zeros = join([
+                "dd",
+                "if=/dev/zero",
+                &output,
+                "bs=1M",
+                "iflag=count_bytes",
+                &count,
+                "conv=fdatasync",
+                "status=none",
+            ]);
+            format!("{signatures} && {zeros}")
+        }
+    };
+    // Neither is worth failing for, once the disk has been written.
+    let retype = device
+        .place_in_gpt()
+        .map(|(disk, number)| join(["sgdisk", &format!("-t{number}:8300"), disk]) + "; ");
+    let refresh = join(["udevadm", "trigger", path]);
+    Command::new(
+        machine,
+        format!(
+            "{work} && {{ {}{refresh} 2>/dev/null; true; }}",
+            retype.unwrap_or_default()
+        ),
+    )
+}

@@ -1,0 +1,175 @@
+//! What the node itself knows to be using a disk, which is more than the API shows.
+
+use futures_util::future::try_join;
+use serde::Deserialize;
+
+use super::target::{Target, in_pool, partition_number};
+use crate::error::Result;
+use crate::inspect::{Backing, Configs, look_up, unexpected};
+use crate::ssh::{Machine, Query, Ssh};
+
+const DESCRIBE: &str = concat!(
+    r#"lsblk -J -b -p -o NAME,TYPE,SIZE,FSTYPE,PTTYPE,PKNAME,MOUNTPOINTS "$1" && echo -- && "#,
+    "if command -v zpool >/dev/null; then zpool status -LP; fi",
+);
+
+pub struct Seen {
+    pub machine: Machine,
+    pub device: BlockDevice,
+    /// What uses it.
+    pub holder: Option<String>,
+}
+
+/// A device as `lsblk` has it. Its children are partitions, and whatever is built on it.
+#[derive(Deserialize)]
+pub struct BlockDevice {
+    pub name: String,
+    pub size: u64,
+    #[serde(default)]
+    pub children: Vec<BlockDevice>,
+    r#type: String,
+    fstype: Option<String>,
+    pttype: Option<String>,
+    pkname: Option<String>,
+    mountpoints: Vec<Option<String>>,
+}
+
+pub async fn inspect(ssh: &Ssh, node: &str, target: &Target) -> Result<Seen> {
+    let machine = ssh.node(Some(node)).await?;
+    let path = &target.device.devpath;
+    let query = Query::new(DESCRIBE, [path]);
+    let described = look_up(ssh, &machine, "what uses the disk", query, |text| {
+        parse(text, path)
+    });
+    let ((device, pools), configs) = try_join(described, Configs::read(ssh, &machine)).await?;
+    let covers = |path: &str| target.overlaps(path) || device.includes(path);
+    let holder = match device
+        .holder()
+        .or_else(|| pool_with(&pools, covers).map(in_pool))
+    {
+        None => guest_with(ssh, &machine, &configs, covers).await?,
+        found => found,
+    };
+    Ok(Seen {
+        machine,
+        device,
+        holder,
+    })
+}
+
+/// The device at `path`, and the output of `zpool status`.
+fn parse(text: &str, path: &str) -> Result<(BlockDevice, String)> {
+    #[derive(Deserialize)]
+    struct Listing {
+        blockdevices: [BlockDevice; 1],
+    }
+
+    let parsed = text.split_once("\n--\n").and_then(|(json, pools)| {
+        let Listing {
+            blockdevices: [device],
+        } = serde_json::from_str(json).ok()?;
+        (device.name == path).then(|| (device, pools.to_owned()))
+    });
+    parsed.ok_or_else(|| unexpected(text))
+}
+
+impl BlockDevice {
+    /// Why it is not a blank disk.
+    pub fn content(&self) -> Option<String> {
+        let partitions = (!self.children.is_empty()).then_some("partitions");
+        let content = self.fstype.as_deref().or(partitions)?;
+        Some(format!(
+            "it is not blank ({content}). Wipe it first if its data can go"
+        ))
+    }
+
+    /// For a partition in a GPT: its disk and its number.
+    pub fn place_in_gpt(&self) -> Option<(&str, &str)> {
+        let is_in_gpt = self.r#type == "part" && self.pttype.as_deref() == Some("gpt");
+        Some((
+            self.pkname.as_deref().filter(|_| is_in_gpt)?,
+            partition_number(&self.name),
+        ))
+    }
+
+    fn includes(&self, path: &str) -> bool {
+        self.name == path || self.children.iter().any(|child| child.includes(path))
+    }
+
+    fn holder(&self) -> Option<String> {
+        let name = &self.name;
+        match self.mountpoints.iter().flatten().next().map(String::as_str) {
+            Some("[SWAP]") => Some(format!("{name} is in use as swap")),
+            Some(folder) => Some(format!("{name} is mounted at {folder}")),
+            None => self
+                .children
+                .iter()
+                .find_map(|child| match child.r#type.as_str() {
+                    "part" => child.holder(),
+                    kind => Some(format!("{name} is held by {} ({kind})", child.name)),
+                }),
+        }
+    }
+}
+
+/// The pool in the output of `zpool status` with a device that `covers` accepts.
+fn pool_with(status: &str, covers: impl Fn(&str) -> bool) -> Option<&str> {
+    let mut pool = None;
+    status.lines().map(str::trim).find_map(|line| {
+        pool = line.strip_prefix("pool: ").or(pool);
+        let device = line.split_whitespace().next()?;
+        pool.filter(|_| covers(&format!("/dev/{}", device.trim_start_matches("/dev/"))))
+    })
+}
+
+/// A guest to which a device that `covers` accepts is passed through.
+async fn guest_with(
+    ssh: &Ssh,
+    machine: &Machine,
+    configs: &Configs,
+    covers: impl Fn(&str) -> bool,
+) -> Result<Option<String>> {
+    let node = machine.to_string();
+    let mut passed = Vec::new();
+    for guest in configs.guests.values() {
+        // On another node, only a name made from the disk's own id can mean this disk.
+        let scope = if guest.node == node {
+            "/dev/"
+        } else {
+            "/dev/disk/by-id/"
+        };
+        passed.extend(
+            guest
+                .backings
+                .iter()
+                .filter_map(|(backing, key)| match backing {
+                    Backing::Path(path) if path.starts_with(scope) => Some((
+                        path,
+                        format!("it is passed through to {} ({key})", guest.label()),
+                    )),
+                    _ => None,
+                }),
+        );
+    }
+    if passed.is_empty() {
+        return Ok(None);
+    }
+    let query = Query::new(
+        r#"realpath -m -- "$@""#,
+        passed.iter().map(|(path, _)| path).collect::<Vec<_>>(),
+    );
+    let resolved = look_up(ssh, machine, "the guests' devices", query, |text| {
+        let paths: Vec<_> = text.lines().map(str::to_owned).collect();
+        if paths.len() == passed.len() {
+            Ok(paths)
+        } else {
+            Err(unexpected(text))
+        }
+    })
+    .await?;
+    let found = passed
+        .into_iter()
+        .zip(resolved)
+        .find(|((path, _), real)| covers(path) || covers(real));
+    Ok(found.map(|((_, why), _)| why))
+}

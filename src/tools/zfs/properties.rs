@@ -1,0 +1,237 @@
+//! Reading properties, and setting those on the allow-list.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::listing::Line;
+use super::node::{plan, read, refuse_if_any};
+use crate::error::{Error, Result};
+use crate::inspect::look_up;
+use crate::plan::Plan;
+use crate::proxmox::NodeName;
+use crate::render::{Listing, Reply, bytes, inline, listed, time, when};
+use crate::ssh::Query;
+use crate::tool::{Context, Outcome};
+use crate::validated::{is_absolute_path, made_of, starts_with_letter, validated};
+use crate::zfs::{DatasetOrSnapshot, Depth, Survey, hides_the_system};
+
+const SETTABLE: [&str; 23] = [
+    "acltype",
+    "atime",
+    "canmount",
+    "checksum",
+    "compression",
+    "copies",
+    "dedup",
+    "exec",
+    "logbias",
+    "mountpoint",
+    "primarycache",
+    "quota",
+    "readonly",
+    "recordsize",
+    "refquota",
+    "refreservation",
+    "reservation",
+    "secondarycache",
+    "setuid",
+    "snapdir",
+    "sync",
+    "volblocksize",
+    "xattr",
+];
+
+validated!(
+    PropertyName,
+    "one property such as compression, or all",
+    |text| made_of(text, "-_.:", 64) && starts_with_letter(text)
+);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Get,
+    Set,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    node: Option<NodeName>,
+    #[schemars(extend("default" = "get"))]
+    action: Action,
+    /// Dataset or snapshot
+    name: DatasetOrSnapshot,
+    #[schemars(extend("default" = "all"))]
+    property: PropertyName,
+    #[schemars(length(max = 128))]
+    value: Option<String>,
+}
+
+pub async fn property(cx: Context, input: Input) -> Result<Outcome> {
+    match (&input.action, input.value.clone()) {
+        (Action::Get, None) => get(cx, input).await.map(Into::into),
+        (Action::Set, Some(value)) => set(cx, input, &value).await.map(Into::into),
+        (Action::Get, Some(_)) => Err(Error::failed("value needs action=\"set\".")),
+        (Action::Set, None) => Err(Error::failed("set needs property and value.")),
+    }
+}
+
+async fn get(
+    cx: Context,
+    Input {
+        node,
+        name,
+        property,
+        ..
+    }: Input,
+) -> Result<Reply> {
+    let args = vec![
+        "get",
+        "-H",
+        "-p",
+        "-o",
+        "property,source,value",
+        &property,
+        &name,
+    ];
+    let (node, text) = read(&cx, node, "zfs", args).await?;
+    let rows = Line::all(&node, ["property", "source", "value"], &text)?;
+    let listing = Listing::new(format!("{name} on {node}:"));
+    cx.view
+        .list(listing, ["Property", "Value", "Source"], &rows, |row| {
+            let [property, source, value] = row.cells;
+            [
+                property.to_owned(),
+                readable(property, value),
+                when(source != "-", source),
+            ]
+        })
+}
+
+async fn set(
+    cx: Context,
+    Input {
+        node,
+        name,
+        property,
+        ..
+    }: Input,
+    value: &str,
+) -> Result<Plan> {
+    let assignment = assignment(&property, value)?;
+    let machine = cx.ssh.node(node.as_deref()).await?;
+    let current = Query::words("zfs", ["get", "-H", "-p", "-o", "value", &property, &name]);
+    let (survey, current) = join(
+        Survey::take(&cx.ssh, &machine, &[], Depth::Itself),
+        look_up(&cx.ssh, &machine, "the present value", current, |text| {
+            Ok(readable(&property, text.trim()))
+        }),
+    )
+    .await;
+    let survey = survey?;
+    let dataset = survey
+        .inventory
+        .dataset(name.split('@').next().unwrap_or_default())?;
+    let heirs = || survey.inventory.family(&dataset.name, Depth::Descendants);
+    let locks_out = locks_out(&property, value);
+    let system = heirs().filter(|heir| locks_out && survey.holds_the_system(&heir.name));
+    refuse_if_any(
+        &format!("set {assignment} on {machine}"),
+        system.map(|heir| format!("{} holds the running system", heir.name)),
+    )?;
+    let guests: BTreeSet<_> = heirs()
+        .flat_map(|heir| survey.guests_on(&heir.name))
+        .collect();
+    let vmids = listed(guests.iter().map(u32::to_string));
+    let peril = when(locks_out, ", which may stop working or no longer start");
+    Ok(plan(
+        &machine,
+        &format!("Set {assignment} for {name}"),
+        ["zfs", "set", &assignment, &name],
+    )
+    .effect(when(
+        !guests.is_empty(),
+        format!("It can reach the data of these guests{peril}: {vmids}."),
+    ))
+    .effect(caution(&property, value))
+    .note(format!("The value before: {}.", current?))
+    .touching(guests))
+}
+
+/// `property=value`, if both are allowed.
+pub fn assignment(property: &str, value: &str) -> Result<String> {
+    if !SETTABLE.contains(&property) {
+        return Err(Error::refused(format!(
+            "the property `{}` cannot be set here. These can: {}.",
+            inline(property),
+            listed(SETTABLE)
+        )));
+    }
+    let is_path = property == "mountpoint" && !matches!(value, "none" | "legacy");
+    if is_path && !(is_absolute_path(value) && made_of(value, "/-_.:@+ ", 256)) {
+        return Err(Error::failed(
+            "mountpoint: expected none, legacy, or an absolute path of letters, digits and -_.:@+ without `..`.",
+        ));
+    }
+    if is_path && hides_the_system(value) {
+        return Err(Error::refused(format!(
+            "a dataset mounted at {value} would cover a part of the running system."
+        )));
+    }
+    if !is_path && !made_of(value, "-_.,", 128) {
+        return Err(Error::failed(format!(
+            "{property}: expected a value such as on, zstd-3 or 10G."
+        )));
+    }
+    Ok(format!("{property}={value}"))
+}
+
+/// What an admin would want to be told before setting it.
+pub fn caution(property: &str, value: &str) -> &'static str {
+    match (property, value) {
+        ("sync", "disabled") => {
+            "With sync=disabled, a crash loses writes that were reported as safe."
+        }
+        ("checksum", "off") => "With checksum=off, damage to new data goes unnoticed.",
+        _ => "",
+    }
+}
+
+/// Whether it takes a file system away from the programs that run on it.
+fn locks_out(property: &str, value: &str) -> bool {
+    matches!(
+        (property, value),
+        ("mountpoint", _) | ("readonly", "on") | ("canmount" | "exec" | "setuid", "off")
+    )
+}
+
+/// `zfs get -p` prints sizes and times as bare numbers.
+fn readable(property: &str, value: &str) -> String {
+    const LIMITS: [&str; 4] = ["quota", "refquota", "reservation", "refreservation"];
+    const SIZES: [&str; 7] = [
+        "used",
+        "available",
+        "referenced",
+        "written",
+        "logical",
+        "recordsize",
+        "vol",
+    ];
+    match value.parse() {
+        Ok(0) if LIMITS.contains(&property) => "none".to_owned(),
+        Ok(epoch) if matches!(property, "creation" | "snapshots_changed") => time(epoch),
+        Ok(size)
+            if !property.contains(':')
+                && LIMITS
+                    .iter()
+                    .chain(&SIZES)
+                    .any(|start| property.starts_with(start)) =>
+        {
+            bytes(size)
+        }
+        _ => value.to_owned(),
+    }
+}

@@ -1,0 +1,295 @@
+//! `zfs send` into a new file or a dataset on the same node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::node::refuse_if_any;
+use crate::error::{Error, Result};
+use crate::inspect::{is_within, look_up, normalized, unexpected};
+use crate::plan::{Command, Plan};
+use crate::proxmox::NodeName;
+use crate::render::{inline, when};
+use crate::safety::Risk;
+use crate::safety::shell::{join, quote};
+use crate::ssh::{Machine, Query};
+use crate::tool::Context;
+use crate::validated::{is_absolute_path, validated};
+use crate::zfs::{
+    DatasetName, Depth, Inventory, SnapshotBase, SnapshotPath, Survey, guests_named_in,
+    is_system_path,
+};
+
+/// A stream is written under this suffix, so that a file without it is always whole.
+const PARTIAL: &str = ".partial";
+
+/// Prints the folder with its links resolved, and then each of the two names that is taken.
+const FIND_FILE: &str = r#"cd -P -- "$1" && pwd -P && for name in "$2" "$3"; do if [ -e "$name" ] || [ -L "$name" ]; then printf '%s\n' "$name"; fi; done"#;
+
+validated!(
+    FilePath,
+    "the absolute path of a new file, without `..`",
+    |text| is_absolute_path(text)
+        && text.len() <= 512
+        && !text.ends_with('/')
+        && !text.ends_with("/.")
+);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    node: Option<NodeName>,
+    /// dataset@snapshot
+    source: SnapshotPath,
+    target_file: Option<FilePath>,
+    target_dataset: Option<DatasetName>,
+    /// An earlier @snapshot
+    incremental_from: Option<SnapshotBase>,
+    /// With descendants (-R)
+    replication: bool,
+    /// Keep encryption (-w)
+    raw: bool,
+    /// Overwrite target_dataset (recv -F)
+    force: bool,
+}
+
+pub async fn send(cx: Context, input: Input) -> Result<Plan> {
+    match (&input.target_file, &input.target_dataset) {
+        (Some(_), None) if input.force => Err(Error::failed(
+            "force is for target_dataset. A file is never overwritten.",
+        )),
+        (Some(file), None) => to_file(&cx, &input, file).await,
+        (None, Some(dataset)) => to_dataset(&cx, &input, dataset).await,
+        _ => Err(Error::failed(
+            "Give exactly one of target_file and target_dataset.",
+        )),
+    }
+}
+
+async fn to_file(cx: &Context, input: &Input, file: &str) -> Result<Plan> {
+    refuse_system_path(file)?;
+    let machine = cx.ssh.node(input.node.as_deref()).await?;
+    let inventory =
+        Inventory::take(&cx.ssh, &machine, &[input.source.dataset()], Depth::Itself).await?;
+    input.check_source(&inventory)?;
+    let file = free_path(cx, &machine, file).await?;
+    let (whole, partial) = (
+        quote(&file),
+        quote(&format!("{file}{PARTIAL}")).into_owned(),
+    );
+    // `mv -n` may succeed without moving, so the test after it decides.
+    let job = format!(
+        "umask 077; set -C; exec 4>{partial} || exit; {} >&4 && mv -nT {partial} {whole} && \
+         {{ [ ! -e {partial} ] || ! echo 'The file has appeared meanwhile.'; }} || {{ rm -f {partial}; exit 1; }}",
+        input.sender()
+    );
+    Ok(input
+        .plan(cx, &machine, &file, &job)
+        .note(format!(
+            "Until it is whole, the file's name ends in {PARTIAL}."
+        ))
+        .touching(guests_named_in(&file)))
+}
+
+/// `file` with the links in its folder resolved, if nothing has that name yet.
+async fn free_path(cx: &Context, machine: &Machine, file: &str) -> Result<String> {
+    let (folder, name) = file.rsplit_once('/').unwrap_or_default();
+    let query = Query::new(
+        FIND_FILE,
+        [&normalized(folder), name, &format!("{name}{PARTIAL}")],
+    );
+    let (folder, taken) = look_up(
+        &cx.ssh,
+        machine,
+        "the folder of target_file",
+        query,
+        |text| {
+            let (folder, taken) = text
+                .split_once('\n')
+                .filter(|_| text.starts_with('/'))
+                .ok_or_else(|| unexpected(text))?;
+            Ok((folder.to_owned(), taken.lines().next().map(str::to_owned)))
+        },
+    )
+    .await?;
+    let path = |name: &str| normalized(&format!("{folder}/{name}"));
+    refuse_system_path(&path(name))?;
+    match taken {
+        None => Ok(path(name)),
+        Some(taken) => Err(Error::refused(inline(&format!(
+            "{} exists on {machine}, and a file is never overwritten.{}",
+            path(&taken),
+            if taken == name {
+                " Choose another name."
+            } else {
+                " Another send is writing it, or was interrupted."
+            }
+        )))),
+    }
+}
+
+fn refuse_system_path(file: &str) -> Result<()> {
+    let objection = is_system_path(file).then(|| {
+        format!("{file} is in one of the system's folders; use one such as /mnt or /var/lib/vz")
+    });
+    refuse_if_any("write the stream", objection)
+}
+
+async fn to_dataset(cx: &Context, input: &Input, target: &str) -> Result<Plan> {
+    let machine = cx.ssh.node(input.node.as_deref()).await?;
+    let source = input.source.dataset();
+    let survey = Survey::take(&cx.ssh, &machine, &[source, target], Depth::Descendants).await?;
+    let Survey { inventory, .. } = &survey;
+    input.check_source(inventory)?;
+    let exists = inventory.has(target);
+    let needs_force = exists && input.incremental_from.is_none();
+    let overwrites = input.force || needs_force;
+    let depth = Depth::recursive_if(overwrites || input.replication);
+    let family: Vec<_> = inventory
+        .family(target, depth)
+        .map(|dataset| dataset.name.as_str())
+        .collect();
+
+    let what = format!("receive into {target} on {machine}");
+    refuse_if_any(
+        &what,
+        is_within(source, target).then(|| "it holds the source".to_owned()),
+    )?;
+    refuse_if_any(
+        &what,
+        family.iter().filter_map(|dataset| survey.need_for(dataset)),
+    )?;
+    let at_stake = inventory.snapshots_of(target, depth).filter(|_| overwrites);
+    refuse_if_any(
+        &what,
+        at_stake.filter_map(|snapshot| survey.claim_on(snapshot)),
+    )?;
+
+    // A copy with the source's mountpoint would be mounted over the source.
+    let drops_mountpoints = input.replication && !inventory.dataset(source)?.is_volume;
+    let receiver = ["zfs", "recv"]
+        .into_iter()
+        .chain(overwrites.then_some("-F"))
+        .chain(
+            ["-x", "mountpoint"]
+                .into_iter()
+                .filter(|_| drops_mountpoints),
+        )
+        .chain([target]);
+    let plan = input
+        .plan(
+            cx,
+            &machine,
+            target,
+            &format!("{} | {}", input.sender(), join(receiver)),
+        )
+        .needs_flag("force", input.force || !needs_force)
+        .effect(when(
+            drops_mountpoints,
+            "The copies do not take over the mountpoints of their sources.",
+        ))
+        .touching(
+            family
+                .iter()
+                .chain([&target])
+                .flat_map(|dataset| guests_named_in(dataset)),
+        );
+    Ok(match (overwrites, exists, input.base_label()) {
+        (false, ..) => plan,
+        (true, false, _) => plan.risk(Risk::DataLoss),
+        (true, true, None) => plan
+            .loses(format!("{target} exists, and all data in it is replaced."))
+            .effects(input.casualties(inventory, target)),
+        (true, true, Some(base)) => plan
+            .loses(format!(
+                "What was written to {target} after @{base} is lost."
+            ))
+            .effects(input.casualties(inventory, target)),
+    })
+}
+
+impl Input {
+    fn base_label(&self) -> Option<&str> {
+        Some(self.incremental_from.as_ref()?.split_once('@')?.1)
+    }
+
+    fn check_source(&self, inventory: &Inventory) -> Result<()> {
+        if inventory
+            .snapshots
+            .iter()
+            .any(|snapshot| snapshot.name() == *self.source)
+        {
+            return Ok(());
+        }
+        Err(Error::failed(format!(
+            "Snapshot {} does not exist on {}. proxmox_zfs_list_snapshots shows those that do.",
+            self.source, inventory.node
+        )))
+    }
+
+    fn sender(&self) -> String {
+        let words = ["zfs", "send"]
+            .into_iter()
+            .chain(self.replication.then_some("-R"))
+            .chain(self.raw.then_some("-w"))
+            .chain(self.incremental_from.iter().flat_map(|base| ["-i", base]))
+            .chain([&*self.source]);
+        join(words)
+    }
+
+    /// What `recv -F` removes: snapshots after the base, and with `-R` whatever the source lacks.
+    fn casualties(&self, inventory: &Inventory, target: &str) -> Vec<String> {
+        let (source, depth) = (self.source.dataset(), Depth::recursive_if(self.replication));
+        let names_below = |root| {
+            let datasets = inventory
+                .family(root, depth)
+                .map(|dataset| dataset.name.clone());
+            let snapshots = inventory
+                .snapshots_of(root, depth)
+                .map(|snapshot| snapshot.name());
+            datasets
+                .chain(snapshots)
+                .filter_map(move |name| Some(name.strip_prefix(root)?.to_owned()))
+        };
+        let sent: BTreeSet<_> = names_below(source).collect();
+        let unmatched = names_below(target).filter(|name| self.replication && !sent.contains(name));
+        let mut lost: BTreeSet<_> = unmatched.map(|name| format!("{target}{name}")).collect();
+        let mut is_past_base = BTreeMap::new();
+        for snapshot in inventory.snapshots_of(target, depth) {
+            let is_past = is_past_base
+                .entry(&snapshot.dataset)
+                .or_insert(self.base_label().is_none());
+            lost.extend(is_past.then(|| snapshot.name()));
+            *is_past |= self.base_label() == Some(&snapshot.label);
+        }
+        lost.into_iter()
+            .map(|name| format!("{name} is lost."))
+            .collect()
+    }
+
+    fn plan(&self, cx: &Context, machine: &Machine, target: &str, job: &str) -> Plan {
+        /// Long enough for `zfs` to object.
+        const LEAST_WAIT: Duration = Duration::from_secs(2);
+        const TIME_TO_REPORT: Duration = Duration::from_secs(20);
+        let wait = cx.waiter.limit().max(LEAST_WAIT);
+        let command = Command::new(machine, detached(job, wait))
+            .detached()
+            .within(wait + TIME_TO_REPORT);
+        Plan::single(
+            format!("Send {} to {target} on {machine}", self.source),
+            command,
+        )
+    }
+}
+
+/// Runs `job` in a session of its own, which outlives the login and the timeout, and waits a while for it.
+fn detached(job: &str, wait: Duration) -> String {
+    let job = format!(r#"({job}); code=$?; echo "Ended with exit code $code."; exit $code"#);
+    format!(
+        r#"log=$(mktemp /var/tmp/zfs-send.XXXXXX) || exit; timeout {} setsid -f -w bash -o pipefail -c {} >"$log" 2>&1; code=$?; if [ $code = 124 ]; then echo "It goes on by itself. To check on it, run 'cat $log' with proxmox_host_read_exec: the exit code appears there when it ends."; exit {}; fi; sed '$d' "$log" >&2; rm -f "$log"; exit $code"#,
+        wait.as_secs(),
+        quote(&job),
+        Command::STILL_RUNNING
+    )
+}
