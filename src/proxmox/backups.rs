@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Api, ApiError, Gathered, Guest, GuestKind, NodeName, Row, StorageId, Volume, VolumeId,
-    endpoint, has_item, storage_on,
+    endpoint, storage_on,
 };
 use crate::error::{Error, Result};
 use crate::render::listed;
@@ -30,6 +30,8 @@ pub struct Place {
     pub node: String,
     pub storage: String,
     pub is_shared: bool,
+    /// Another node through which a shared storage can be read.
+    spare_node: Option<String>,
 }
 
 /// The backups in one place.
@@ -44,7 +46,9 @@ pub struct Shelf {
 #[serde(default)]
 pub struct BackupJob {
     pub id: String,
-    enabled: Option<bool>,
+    pub enabled: Option<bool>,
+    /// Whether it applies a retention at all. Absent means yes.
+    pub remove: Option<bool>,
     pub schedule: String,
     #[serde(rename = "next-run")]
     pub next_run: u64,
@@ -58,7 +62,7 @@ pub struct BackupJob {
     pub comment: String,
     /// An object in replies, and a string in some older ones.
     #[serde(rename = "prune-backups")]
-    prune_backups: Value,
+    pub prune_backups: Value,
 }
 
 impl BackupJob {
@@ -66,13 +70,20 @@ impl BackupJob {
         self.enabled.unwrap_or(true)
     }
 
-    /// Whether the job selects `guest`, enabled or not.
-    pub fn selects(&self, guest: &Guest) -> bool {
-        let vmid = guest.vmid.to_string();
-        let is_chosen = (self.all && !has_item(&self.exclude, &vmid))
-            || has_item(&self.vmid, &vmid)
-            || (!self.pool.is_empty() && self.pool == guest.pool);
-        is_chosen && (self.node.is_empty() || self.node == guest.node)
+    /// Those of `guests` that the job selects, enabled or not.
+    pub fn selected<'a>(&self, guests: &'a [Guest]) -> Vec<&'a Guest> {
+        let (named, excluded) = (vmids_in(&self.vmid), vmids_in(&self.exclude));
+        let is_chosen = |guest: &&Guest| {
+            (self.all && !excluded.contains(&guest.vmid))
+                || named.contains(&guest.vmid)
+                || (!self.pool.is_empty() && self.pool == guest.pool)
+        };
+        let is_in_reach = |guest: &&Guest| self.node.is_empty() || self.node == guest.node;
+        guests
+            .iter()
+            .filter(is_chosen)
+            .filter(is_in_reach)
+            .collect()
     }
 
     /// Which guests it selects, in words.
@@ -110,6 +121,13 @@ impl BackupJob {
             _ => String::new(),
         }
     }
+}
+
+/// The VMIDs in a job's list.
+pub fn vmids_in(list: &str) -> HashSet<u32> {
+    list.split([',', ';', ' '])
+        .filter_map(|vmid| vmid.parse().ok())
+        .collect()
 }
 
 impl VolumeId {
@@ -169,15 +187,24 @@ impl Api {
             .filter(|config| storage.as_deref().is_none_or(|id| id == config.id));
         let mut found = Vec::new();
         for config in wanted {
-            let on = nodes
+            let on: Vec<_> = nodes
                 .found
                 .iter()
                 .filter(|node| config.is_on(node))
+                .collect();
+            let readers = on
+                .iter()
                 .take(if config.is_shared() { 1 } else { usize::MAX });
-            found.extend(on.map(|node| Place {
-                node: node.clone(),
-                storage: config.id.clone(),
-                is_shared: config.is_shared(),
+            found.extend(readers.map(|&node| {
+                Place {
+                    spare_node: on
+                        .get(1)
+                        .filter(|_| config.is_shared())
+                        .map(|&spare| spare.clone()),
+                    node: node.clone(),
+                    storage: config.id.clone(),
+                    is_shared: config.is_shared(),
+                }
             }));
         }
         if let (Some(id), []) = (&storage, found.as_slice()) {
@@ -215,12 +242,33 @@ impl Api {
                 nearest_acl.is_some_and(|privileges| privileges.contains_key("Datastore.Allocate"));
             (
                 format!("{} on {}", place.storage, place.node),
-                self.shelf(place, search.vmid, sees_all, patience),
+                self.shelf_by_either_node(place, search.vmid, sees_all, patience),
             )
         });
         let mut shelves = Gathered::from(asks.collect::<Vec<_>>()).await?;
         shelves.gaps.extend(places.gaps);
         Ok(shelves)
+    }
+
+    /// A node that hangs must not hide a shared storage.
+    async fn shelf_by_either_node(
+        &self,
+        mut place: Place,
+        vmid: Option<u32>,
+        sees_all: bool,
+        patience: Duration,
+    ) -> Result<Shelf, ApiError> {
+        let spare_node = place.spare_node.take();
+        match (
+            self.shelf(place.clone(), vmid, sees_all, patience).await,
+            spare_node,
+        ) {
+            (Err(ApiError::Slow(_) | ApiError::Status { code: 595, .. }), Some(node)) => {
+                self.shelf(Place { node, ..place }, vmid, sees_all, patience)
+                    .await
+            }
+            (answer, _) => answer,
+        }
     }
 
     async fn shelf(

@@ -53,6 +53,11 @@ impl Endpoint {
         endpoint
     }
 
+    /// A path that the caller spelt out, already decoded.
+    pub fn spelt<'a>(segments: impl IntoIterator<Item = &'a str>) -> Self {
+        segments.into_iter().fold(Self::new("", &[]), Self::named)
+    }
+
     /// The path below this one, by a fixed `route` such as `status/current`.
     pub fn at(mut self, route: &'static str) -> Self {
         self.path = format!("{}/{route}", self.path);

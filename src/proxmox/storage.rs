@@ -31,6 +31,10 @@ pub struct StorageConfig {
     pub datastore: String,
     pub portal: String,
     pub target: String,
+    #[serde(rename = "prune-backups")]
+    pub retention: String,
+    /// How PVE 8 may still spell `keep-last`.
+    pub maxfiles: u32,
     /// Proxmox shows only the key's fingerprint here.
     #[serde(rename = "encryption-key")]
     pub encryption_key: String,

@@ -26,6 +26,14 @@ impl View {
         self.response_format == Format::Json
     }
 
+    /// The same view, for a tool that has no Markdown form.
+    pub fn into_json(self) -> Self {
+        Self {
+            response_format: Format::Json,
+            ..self
+        }
+    }
+
     /// One page of `rows`, which the caller has put in a stable order.
     pub fn list<T: Raw, const N: usize>(
         &self,

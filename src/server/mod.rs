@@ -2,14 +2,16 @@
 
 mod elicitation;
 mod instructions;
+mod prompts;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-    ServerConfig, ToolAnnotations,
+    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+    GetPromptRequestParams, GetPromptResponse, Implementation, ListPromptsResult, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -49,15 +51,20 @@ impl ServerHandler for Server {
             .policy
             .as_ref()
             .is_ok_and(|policy| policy.read_only);
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(
-                env!("CARGO_PKG_NAME"),
-                env!("CARGO_PKG_VERSION"),
-            ))
-            .with_instructions(instructions::instructions(
-                &self.dispatcher.registry,
-                is_read_only,
-            ))
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_prompts()
+                .enable_tools()
+                .build(),
+        )
+        .with_server_info(Implementation::new(
+            env!("CARGO_PKG_NAME"),
+            env!("CARGO_PKG_VERSION"),
+        ))
+        .with_instructions(instructions::instructions(
+            &self.dispatcher.registry,
+            is_read_only,
+        ))
     }
 
     async fn list_tools(
@@ -68,6 +75,30 @@ impl ServerHandler for Server {
         Ok(ListToolsResult::with_all_items(
             self.dispatcher.registry.offered().map(describe).collect(),
         ))
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        Ok(ListPromptsResult::with_all_items(prompts::list(
+            &self.dispatcher.registry,
+        )))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        prompts::get(
+            &self.dispatcher.registry,
+            &request.name,
+            request.arguments.unwrap_or_default(),
+        )
+        .map(Into::into)
+        .map_err(|why| ErrorData::invalid_params(why, None))
     }
 
     async fn call_tool(

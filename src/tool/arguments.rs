@@ -13,7 +13,7 @@ const MAX_ITEMS: u64 = 256;
 const MAX_PROBLEMS: usize = 8;
 
 /// The arguments in the schema's own types, with defaults filled in. Errors never echo a value.
-pub fn check(schema: &Object, arguments: Object) -> Result<Object> {
+pub fn check(schema: &Object, open_flags: &[String], arguments: Object) -> Result<Object> {
     let none = Object::new();
     let properties = schema
         .get("properties")
@@ -46,6 +46,7 @@ pub fn check(schema: &Object, arguments: Object) -> Result<Object> {
             None if required.iter().any(|needed| needed == name) => {
                 problems.push(format!("{name} is required."))
             }
+            None if open_flags.contains(name) => {}
             None => checked.extend(fallback(property).map(|value| (name.clone(), value))),
         }
     }
@@ -107,6 +108,18 @@ fn unquote(value: Value) -> Value {
         .unwrap_or(value)
 }
 
+/// Numbers, such as VMIDs, may also come as Proxmox lists them: `100,101`, or one alone.
+fn as_list(property: &Value, value: Value) -> Value {
+    let holds_numbers = property
+        .pointer("/items/type")
+        .is_some_and(|kind| kind == "integer");
+    match unquote(value) {
+        Value::String(text) if holds_numbers => text.split(',').map(str::trim).collect(),
+        number @ Value::Number(_) if holds_numbers => Value::Array(vec![number]),
+        other => other,
+    }
+}
+
 /// `value` as `property` describes it, or what was expected.
 fn conform(property: &Value, value: Value) -> Result<Value, String> {
     let bound = |keyword: &str| property.get(keyword).and_then(Value::as_u64);
@@ -121,7 +134,7 @@ fn conform(property: &Value, value: Value) -> Result<Value, String> {
         "boolean" if value.is_boolean() => Ok(value),
         "boolean" => Err("JSON true or false, not text or a number".to_owned()),
         kind @ ("integer" | "number") => number(property, &value, kind == "integer"),
-        "array" => match unquote(value) {
+        "array" => match as_list(property, value) {
             Value::Array(items) if items.len() as u64 <= most_items => items
                 .into_iter()
                 .map(|item| {
@@ -231,11 +244,19 @@ mod tests {
         names: Vec<String>,
         set: BTreeMap<String, String>,
         confirm: bool,
+        enabled: Option<bool>,
     }
 
     fn checked(arguments: Value) -> Result<Value> {
-        let schema = Fields::of::<Input>().into_schema(Object::new());
-        check(&schema, serde_json::from_value(arguments).unwrap()).map(Value::Object)
+        let fields = Fields::of::<Input>();
+        let open_flags = fields.open_flags.clone();
+        let schema = fields.into_schema(Object::new());
+        check(
+            &schema,
+            &open_flags,
+            serde_json::from_value(arguments).unwrap(),
+        )
+        .map(Value::Object)
     }
 
     #[test]

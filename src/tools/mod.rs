@@ -2,10 +2,12 @@
 
 mod audit;
 mod backups;
+mod insight;
 mod lifecycle;
 mod lvm;
 mod nodes;
 mod provision;
+mod retention;
 mod ssh;
 mod storage;
 mod vms;
@@ -43,6 +45,16 @@ pub const TOOLSETS: &[Toolset] = &[
         "provision",
         "cloud-init VMs, templates and images",
         provision::tools,
+    ),
+    Toolset::added(
+        "retention",
+        "backup cover, jobs and pruning",
+        retention::tools,
+    ),
+    Toolset::added(
+        "insight",
+        "metrics, reports, the journal and any other read",
+        insight::tools,
     ),
 ];
 

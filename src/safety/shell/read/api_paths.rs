@@ -4,6 +4,7 @@ use percent_encoding::percent_decode_str;
 
 const GUEST_FILES: &str = "reads a guest's own files or output";
 const CONSOLE: &str = "opens a console or a tunnel";
+const OUTBOUND: &str = "makes the node contact another address";
 const SECRETS: &str = "returns passwords or keys";
 
 /// Why a GET of `path` is refused, as words that follow the path in a sentence.
@@ -46,6 +47,7 @@ fn refusal(path: &str) -> Option<&'static str> {
         | ["nodes", _, "qemu", _, "snapshot", _, "config", ..]
         | ["nodes", _, "vzdump", "extractconfig", ..]
         | ["nodes", _, "report", ..]
+        | ["nodes", _, "ceph", "cfg", "db" | "raw" | "value", ..]
         | ["access", "domains", _, ..]
         | ["cluster", "acme", "plugins", ..]
         | ["cluster", "acme", "account", _, ..]
@@ -53,7 +55,14 @@ fn refusal(path: &str) -> Option<&'static str> {
         | ["cluster", "sdn", "ipams"]
         | ["cluster", "sdn", "ipams", _]
         | ["cluster", "notifications", "endpoints", "webhook", ..] => Some(SECRETS),
-        ["nodes", _, "query-url-metadata", ..] => Some("makes the node fetch a URL"),
+        ["nodes", _, "scan", "lvm" | "lvmthin" | "zfs"] => None,
+        ["nodes", _, "scan", _, ..]
+        | ["nodes", _, "query-url-metadata" | "query-oci-repo-tags", ..]
+        | ["nodes", _, "apt", "changelog", ..]
+        | ["cluster", "acme", "meta" | "tos", ..] => Some(OUTBOUND),
+        ["nodes", _, "rrd"] | ["nodes", _, "qemu" | "lxc" | "storage", _, "rrd"] => {
+            Some("writes an image file on the node; rrddata has the figures")
+        }
         _ => None,
     }
 }
@@ -84,6 +93,9 @@ mod tests {
             ("/nodes/a/qemu/100/cloudinit/dump", SECRETS),
             ("/access/domains/sso", SECRETS),
             ("/cluster/acme/plugins", SECRETS),
+            ("/nodes/a/scan/nfs", OUTBOUND),
+            ("/nodes/a/query-oci-repo-tags", OUTBOUND),
+            ("/cluster/acme/tos", OUTBOUND),
         ] {
             assert_eq!(api_path_refusal(path), Some(why), "{path}");
         }
@@ -95,6 +107,7 @@ mod tests {
         for path in [
             "/cluster/status",
             "/access/domains",
+            "/nodes/a/scan/zfs",
             "/nodes/vnc1/status",
             "/nodes/a/qemu/100/agent/get-osinfo",
         ] {

@@ -1,0 +1,107 @@
+//! Aborting a running task.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::proxmox::{Api, TaskState, Upid, Vmid, Waiter};
+use crate::render::{inline, when};
+use crate::safety::Risk;
+use crate::tool::Context;
+
+/// Proxmox gives a worker 5 s to end before it kills it.
+const ENDING: Duration = Duration::from_secs(8);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    upid: Upid,
+}
+
+pub async fn plan(cx: Context, Input { upid }: Input) -> Result<Plan> {
+    let summary = format!(
+        "Stop task {}{} on {}",
+        upid.kind(),
+        when(
+            !upid.subject().is_empty(),
+            format!(" of {}", upid.subject())
+        ),
+        upid.node()
+    );
+    // Proxmox would answer the same for a task that is over.
+    if cx.api.task_state(&upid).await? != TaskState::Running {
+        return Ok(Plan::new(summary).note("It has already ended. proxmox_get_task_log shows how."));
+    }
+    let vmid = guest_of(&upid);
+    let plan = Plan::single(summary, upid.endpoint().delete())
+        .risk(Risk::Disruptive)
+        .effect("Kills the task where it stands. What it has done is not undone, and a guest can be left locked.")
+        .touching(vmid);
+    let is_cluster_wide = upid.kind().starts_with("bulk");
+    let works_on_many = is_cluster_wide
+        || matches!(
+            upid.kind(),
+            "vzdump" | "startall" | "stopall" | "suspendall" | "migrateall"
+        );
+    let plan = match vmid {
+        None if works_on_many => match cx.api.guests().await {
+            Ok(guests)
+                if cx
+                    .api
+                    .permissions(Some("/vms"))
+                    .await
+                    .is_ok_and(|granted| granted.has_anywhere("VM.Audit")) =>
+            {
+                plan.touching(
+                    guests
+                        .iter()
+                        .filter(|guest| is_cluster_wide || guest.node == upid.node())
+                        .map(|guest| guest.vmid),
+                )
+            }
+            Ok(_) => plan.maybe_touching_others(
+                "the task works on several guests, and listing them takes VM.Audit on /vms.",
+            ),
+            Err(error) => plan.maybe_touching_others(error.to_string()),
+        }
+        .effect("It works on several guests, and skips those that it has not reached."),
+        _ => plan,
+    };
+    Ok(plan.then(move |api, waiter| aftermath(api, waiter, upid)))
+}
+
+/// A task's subject is `100`, `100@local` or `100-0` where it is about one guest.
+fn guest_of(upid: &Upid) -> Option<u32> {
+    let vmid = upid.subject().split(['@', '-']).next()?.parse().ok()?;
+    (vmid >= 100 && !upid.kind().starts_with("ceph")).then_some(vmid)
+}
+
+async fn aftermath(api: Api, waiter: Waiter, upid: Upid) -> Result<String> {
+    let ending = match api.await_task(&upid, &waiter.for_up_to(ENDING)).await {
+        Ok(TaskState::Running) => {
+            return Err(Error::failed(
+                "The task was told to stop, but is still running. It may be stuck on a storage.",
+            ));
+        }
+        Ok(TaskState::Failed(why)) => format!("The task has ended: {}.", inline(&why)),
+        Ok(_) => "The task finished before it could be stopped.".to_owned(),
+        Err(error) => {
+            format!("The task was told to stop, but its state could not be read. {error}")
+        }
+    };
+    let lock = async {
+        let guest = api.guest(Vmid(guest_of(&upid)?)).await.ok()?;
+        let lock = api.guest_status(&guest).await.ok()?.into_inner().lock;
+        let program = if guest.is_vm() { "qm" } else { "pct" };
+        (!lock.is_empty()).then(|| {
+            format!(
+                " {guest} is still locked ({}); `{program} unlock {}` on that node clears it.",
+                inline(&lock),
+                guest.vmid
+            )
+        })
+    };
+    Ok(ending + &lock.await.unwrap_or_default())
+}

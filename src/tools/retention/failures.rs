@@ -1,0 +1,334 @@
+//! Why backups failed, from the nodes' `vzdump` tasks and their logs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use crate::error::Result;
+use crate::proxmox::{
+    Api, ApiError, Gathered, LogLine, NODE_PATIENCE, Task, TaskLog, TaskState, Upid, task_list,
+};
+use crate::render::{count, shorten};
+
+const LISTED_TASKS: usize = 500;
+/// Per node: of failed tasks, and of later good ones that may have made up for them.
+const FAILED_LOGS: usize = 8;
+const GOOD_LOGS: usize = 2;
+const LOG_PATIENCE: Duration = Duration::from_secs(6);
+const CAUSE_CHARS: usize = 200;
+
+/// What the tasks of every node tell.
+#[derive(Default)]
+pub struct History {
+    /// By guest, where the last attempt failed.
+    pub of_guests: HashMap<u32, Failure>,
+    /// Tasks that failed as a whole, newest first.
+    pub of_jobs: Vec<Failure>,
+    /// The nodes that are backing up now.
+    pub busy_nodes: Vec<String>,
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub node: String,
+    pub upid: String,
+    pub ended: u64,
+    pub cause: String,
+    /// A later task of several guests went well on that node. It may have been another job's.
+    pub is_followed_by_success: bool,
+}
+
+/// How one task went for each guest that it reached: `None` is a success.
+type Outcomes = BTreeMap<u32, Option<String>>;
+
+struct Run {
+    task: Task,
+    /// `None` if it was not asked for.
+    log: Option<Result<TaskLog, String>>,
+}
+
+pub async fn history(api: &Api) -> Result<History> {
+    let nodes = api.nodes_to_cover(None).await?;
+    let asks = nodes
+        .found
+        .iter()
+        .map(|node| (format!("Backup tasks on {node}"), runs_on(api, node)));
+    let Gathered { found, gaps } = Gathered::from(asks.collect::<Vec<_>>()).await?;
+    let mut history = History {
+        gaps: [gaps, nodes.gaps].concat(),
+        ..History::default()
+    };
+    let runs = found.into_iter().flat_map(|runs| runs.into_iter().rev());
+    let mut runs = api.unless_hidden(runs.collect(), "Sys.Audit").await?;
+    runs.sort_by_key(|run| run.task.endtime);
+    let last_success: HashMap<_, _> = runs
+        .iter()
+        .enumerate()
+        .filter(|(_, run)| is_good_job(&run.task))
+        .map(|(order, run)| (&run.task.node, order))
+        .collect();
+    for (order, run) in runs.iter().enumerate() {
+        history.add(
+            run,
+            last_success
+                .get(&run.task.node)
+                .is_some_and(|success| *success > order),
+        );
+    }
+    history.of_jobs.reverse();
+    Ok(history)
+}
+
+/// Newest first.
+async fn runs_on(api: &Api, node: &str) -> Result<Vec<Run>, ApiError> {
+    let tasks: Vec<Task> = api
+        .get(
+            task_list(node, LISTED_TASKS)
+                .param("typefilter", "vzdump")
+                .within(NODE_PATIENCE),
+        )
+        .await?;
+    let positions = |is_wanted: fn(&Task) -> bool| {
+        tasks
+            .iter()
+            .enumerate()
+            .filter(move |(_, task)| is_wanted(task))
+            .map(|(position, _)| position)
+    };
+    // A guest that is retried again and again must not crowd out the other logs.
+    let mut latest_of_guest = HashMap::new();
+    for (position, task) in tasks
+        .iter()
+        .enumerate()
+        .filter(|(_, task)| task.state() != TaskState::Running)
+    {
+        latest_of_guest.entry(task.id.as_str()).or_insert(position);
+    }
+    let counts = |position: &usize| {
+        tasks.get(*position).is_some_and(|task| {
+            task.id.is_empty() || latest_of_guest.get(task.id.as_str()) == Some(position)
+        })
+    };
+    let mut to_read: Vec<_> = positions(|task| task.state().has_failed())
+        .filter(counts)
+        .take(FAILED_LOGS)
+        .collect();
+    let oldest = to_read.last().copied().unwrap_or(0);
+    to_read.extend(
+        positions(is_good_job)
+            .take_while(|position| *position < oldest)
+            .take(GOOD_LOGS),
+    );
+
+    let to_read = &to_read;
+    let runs = tasks.iter().enumerate().map(|(position, task)| async move {
+        let log = if to_read.contains(&position) {
+            Some(log_of(api, task).await)
+        } else {
+            None
+        };
+        Run {
+            task: Task {
+                node: node.to_owned(),
+                ..task.clone()
+            },
+            log,
+        }
+    });
+    Ok(join_all(runs).await)
+}
+
+async fn log_of(api: &Api, task: &Task) -> Result<TaskLog, String> {
+    let upid = Upid::try_from(task.upid.clone())?;
+    let log = tokio::time::timeout(LOG_PATIENCE, api.task_log(&upid)).await;
+    log.unwrap_or(Err(ApiError::Slow(LOG_PATIENCE)))
+        .map_err(|error| error.to_string())
+}
+
+fn is_good_job(task: &Task) -> bool {
+    task.id.is_empty() && matches!(task.state(), TaskState::Finished | TaskState::Warned(_))
+}
+
+impl History {
+    /// Runs are added oldest first, so that a later attempt replaces an earlier one.
+    fn add(&mut self, Run { task, log }: &Run, is_followed_by_success: bool) {
+        let exit = match task.state() {
+            TaskState::Running => return self.busy_nodes.push(task.node.clone()),
+            TaskState::Failed(why) => Some(why),
+            TaskState::Finished | TaskState::Warned(_) => None,
+        };
+        let lines = match log {
+            Some(Ok(log)) => log.lines.as_slice(),
+            _ => &[],
+        };
+        if let Some(Err(why)) = log {
+            self.gaps.push(format!("The log of {}: {why}", task.upid));
+        }
+        if let Some(Ok(log)) = log
+            .as_ref()
+            .filter(|log| log.as_ref().is_ok_and(|log| log.total > lines.len() as u64))
+        {
+            self.gaps.push(format!(
+                "The log of {}: only the last {} of {} were searched",
+                task.upid,
+                lines.len(),
+                count(log.total as usize, "line")
+            ));
+        }
+        let failure = |cause: String| Failure {
+            node: task.node.clone(),
+            upid: task.upid.clone(),
+            ended: task.endtime,
+            cause,
+            is_followed_by_success,
+        };
+        let mut outcomes = outcomes(lines, exit.as_deref());
+        // "job errors" only says that some guest failed.
+        let is_explained =
+            exit.as_deref() == Some("job errors") && outcomes.values().any(Option::is_some);
+        let cause = exit.map(|exit| match lines.iter().find(|line| line.is_error()) {
+            Some(line) if matches!(exit.as_str(), "job errors" | "unexpected status") => {
+                brief(&line.text)
+            }
+            _ => brief(&exit),
+        });
+        match task.id.parse() {
+            Ok(vmid) if !is_explained => drop(outcomes.insert(vmid, cause)),
+            Err(_) if !is_explained && log.is_some() => self.of_jobs.extend(cause.map(failure)),
+            _ => {}
+        }
+        for (vmid, outcome) in outcomes {
+            match outcome {
+                Some(cause) => self.of_guests.insert(vmid, failure(cause)),
+                None => self.of_guests.remove(&vmid),
+            };
+        }
+    }
+}
+
+/// `exit` is the fate of a guest whose backup began and never ended.
+fn outcomes(lines: &[LogLine], exit: Option<&str>) -> Outcomes {
+    let mut outcomes = Outcomes::new();
+    let mut first_error = None;
+    for line in lines {
+        let about_guest = line
+            .text
+            .split_once("Backup of VM ")
+            .and_then(|(before, rest)| {
+                let (vmid, after) = rest.split_once(' ').unwrap_or((rest, ""));
+                Some((before.trim_end(), vmid.parse::<u32>().ok()?, after))
+            });
+        match about_guest {
+            Some((before, vmid, _)) if before.ends_with("Starting") => {
+                outcomes.insert(vmid, exit.filter(|exit| *exit != "job errors").map(brief));
+                first_error = None;
+            }
+            Some((before, vmid, _)) if before.ends_with("Finished") => {
+                drop(outcomes.insert(vmid, None))
+            }
+            Some((_, vmid, after)) if after.starts_with("failed") => {
+                let cause = after
+                    .trim_start_matches("failed")
+                    .trim_start_matches([' ', '-']);
+                // The last word is often only "exit code 255", and the first error says why.
+                let earlier = first_error
+                    .take()
+                    .filter(|earlier: &&str| !cause.contains(without_level(earlier)));
+                let earlier = earlier
+                    .map(|earlier| format!(" (first error: {})", brief(earlier)))
+                    .unwrap_or_default();
+                outcomes.insert(vmid, Some(brief(cause) + &earlier));
+            }
+            _ if first_error.is_none() && line.is_error() && !line.text.contains("Failed at ") => {
+                first_error = Some(line.text.as_str())
+            }
+            _ => {}
+        }
+    }
+    outcomes
+}
+
+fn without_level(line: &str) -> &str {
+    ["INFO: ", "ERROR: ", "TASK ERROR: "]
+        .iter()
+        .find_map(|level| line.strip_prefix(level))
+        .unwrap_or(line)
+        .trim()
+}
+
+/// A failed command is quoted whole, and the reason comes after it.
+fn brief(line: &str) -> String {
+    let line = without_level(line);
+    match line
+        .rsplit_once("' failed")
+        .filter(|_| line.len() > CAUSE_CHARS)
+    {
+        Some((command, reason)) => format!(
+            "{}' failed{}",
+            shorten(command, 60),
+            shorten(reason, CAUSE_CHARS)
+        ),
+        None => shorten(line, CAUSE_CHARS).into_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(log: &[&str], exit: &str) -> Vec<(u32, Option<String>)> {
+        let lines: Vec<_> = log
+            .iter()
+            .map(|text| LogLine {
+                number: 0,
+                text: (*text).to_owned(),
+            })
+            .collect();
+        outcomes(&lines, Some(exit)).into_iter().collect()
+    }
+
+    #[test]
+    fn each_guest_gets_its_own_cause() {
+        let tar = format!(
+            "ERROR: Backup of VM 201 failed - command 'tar {}' failed: exit code 2",
+            "--exclude x ".repeat(40)
+        );
+        let log = [
+            "INFO: Starting Backup of VM 100 (qemu)",
+            "INFO: Finished Backup of VM 100 (00:01:00)",
+            "INFO: Starting Backup of VM 201 (lxc)",
+            "INFO: zstd: error 70 : Write error : No space left on device",
+            &tar,
+            "INFO: Failed at 2026-01-01 02:00:00",
+            "ERROR: Backup of VM 300 failed - unable to find VM '300'",
+            "INFO: Starting Backup of VM 400 (qemu)",
+        ];
+        let outcomes = read(&log, "unexpected status");
+        let cause = outcomes[1].1.as_ref().unwrap();
+        assert!(
+            cause.contains("…' failed: exit code 2") && cause.ends_with("No space left on device)"),
+            "{cause}"
+        );
+        assert_eq!(outcomes[0], (100, None));
+        assert_eq!(
+            outcomes[2],
+            (300, Some("unable to find VM '300'".to_owned()))
+        );
+        assert_eq!(outcomes[3], (400, Some("unexpected status".to_owned())));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_failure_is_found_among_any_other_lines(before in ".{0,300}", cause in "[a-z]{1,20}", after in ".{0,300}") {
+            let failure = format!("ERROR: Backup of VM 100 failed - {cause}");
+            let outcomes = read(&[&before, &failure, &after], "job errors");
+            prop_assert!(outcomes[0].1.as_ref().unwrap().starts_with(&cause));
+        }
+    }
+}

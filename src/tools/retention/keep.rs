@@ -1,0 +1,97 @@
+//! Retention rules: how many backups of each period are kept.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Keep {
+    keep_last: Option<u32>,
+    keep_hourly: Option<u32>,
+    keep_daily: Option<u32>,
+    keep_weekly: Option<u32>,
+    keep_monthly: Option<u32>,
+    keep_yearly: Option<u32>,
+}
+
+impl Keep {
+    pub fn is_given(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// These rules laid over those of `retention`, as Proxmox spells them. 0 drops a rule.
+    pub fn over(&self, retention: &str) -> Result<String> {
+        let rules = [
+            ("keep-last", self.keep_last),
+            ("keep-hourly", self.keep_hourly),
+            ("keep-daily", self.keep_daily),
+            ("keep-weekly", self.keep_weekly),
+            ("keep-monthly", self.keep_monthly),
+            ("keep-yearly", self.keep_yearly),
+        ];
+        let spell = |(rule, given): (&str, Option<u32>)| {
+            let earlier = || {
+                counts(retention)
+                    .find(|(name, _)| *name == rule)
+                    .map(|(_, count)| count)
+            };
+            given
+                .or_else(earlier)
+                .filter(|count| *count > 0)
+                .map(|count| format!("{rule}={count}"))
+        };
+        let rules: Vec<_> = rules.into_iter().filter_map(spell).collect();
+        if rules.is_empty() {
+            return Err(Error::refused(
+                "this retention keeps nothing. Set keep_last or another keep_* rule to 1 or more.",
+            ));
+        }
+        Ok(rules.join(","))
+    }
+}
+
+/// Whether `retention` ever removes a backup. With no rule above 0, Proxmox keeps all.
+pub fn prunes(retention: &str) -> bool {
+    counts(retention).any(|(rule, count)| rule != "keep-all" && count > 0)
+}
+
+fn counts(retention: &str) -> impl Iterator<Item = (&str, u32)> {
+    retention.split(',').filter_map(|rule| {
+        let (name, count) = rule.trim().split_once('=')?;
+        Some((name, count.parse().ok()?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_rule_that_is_left_out_stays_and_zero_drops_it() {
+        let keep = Keep {
+            keep_last: Some(2),
+            keep_weekly: Some(0),
+            ..Keep::default()
+        };
+        assert_eq!(
+            keep.over("keep-daily=7,keep-last=9,keep-weekly=4").unwrap(),
+            "keep-last=2,keep-daily=7"
+        );
+        assert_eq!(keep.over("keep-all=1").unwrap(), "keep-last=2");
+        assert!(!prunes("keep-all=1") && !prunes("keep-last=0") && !prunes(""));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_retention_keeps_something_or_is_refused(keep_last in prop::option::of(0..3u32), earlier in "(keep-(all|last|daily)=[01x]?,){0,3}") {
+            if let Ok(retention) = (Keep { keep_last, ..Keep::default() }).over(&earlier) {
+                prop_assert!(prunes(&retention) && !retention.contains("=0") && !retention.contains("all"));
+            }
+        }
+    }
+}
