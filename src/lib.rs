@@ -7,7 +7,10 @@ mod dispatch;
 mod error;
 mod inspect;
 mod journal;
+#[cfg(test)]
+mod manual;
 mod plan;
+mod privileges;
 mod proxmox;
 mod registry;
 mod render;

@@ -1,9 +1,11 @@
 //! The command line.
 
 mod call;
+mod client_config;
+mod doctor;
 mod logging;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,6 +30,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check the settings, connection, certificate, token, privileges, SSH and logs; changes nothing
+    Doctor,
     /// Call one tool and print its reply
     Call {
         /// The tool, such as proxmox_list_vms
@@ -35,6 +39,8 @@ enum Command {
         /// Its arguments, such as '{"vmid": 100}'
         json: Option<String>,
     },
+    /// Print the registration for an MCP client
+    ClientConfig { client: client_config::Client },
 }
 
 /// Runs the program on the process's own arguments.
@@ -60,12 +66,29 @@ pub fn run() -> ExitCode {
 async fn execute(arguments: Arguments) -> ExitCode {
     let config = Config::load(arguments.env_file.as_deref());
     let dispatcher = Dispatcher::new(&config);
-    config
-        .warnings
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
+    if !matches!(arguments.command, Some(Command::Doctor)) {
+        config
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+    }
     match arguments.command {
+        Some(Command::Doctor) => print(&doctor::doctor(&config, &dispatcher).await),
+        Some(Command::ClientConfig { client }) => {
+            match client_config::registration(client, &config) {
+                Ok((registration, advice)) => {
+                    eprintln!("{advice}");
+                    print(&registration)
+                }
+                Err(error) => print(&error.into()),
+            }
+        }
         None => {
+            if std::io::stdin().is_terminal() {
+                eprintln!(
+                    "Waiting for an MCP client on stdin. To try the set-up yourself, run `proxmox-mcp doctor`."
+                );
+            }
             server::serve(dispatcher).await;
             ExitCode::SUCCESS
         }

@@ -20,6 +20,8 @@ use secrecy::SecretString;
 pub use self::address::Address;
 pub use self::api::{ApiSettings, Trust};
 use self::env_file::{EnvFile, PREFIX};
+#[cfg(test)]
+pub use self::names::setting_names;
 pub use self::policy::{ApprovalMode, Policy, ProtectedGuests};
 pub use self::ssh::{KnownHosts, SshSettings};
 pub use self::text_file::read_text;
@@ -37,8 +39,10 @@ const SECRETS: [&str; 4] = [
 pub struct Config {
     /// The `.env` in use.
     pub file: Option<PathBuf>,
-    /// Where `.env` was looked for, in order, when none was named.
-    pub searched: Vec<PathBuf>,
+    /// The folder of `.env`, or else the user's config folder.
+    pub folder: PathBuf,
+    /// The settings that the real environment gives.
+    pub from_environment: Vec<String>,
     /// Oddities that stop no call.
     pub warnings: Vec<String>,
     pub api: Result<ApiSettings>,
@@ -106,6 +110,7 @@ impl Config {
                 line.number
             ));
         }
+        let from_environment = environment.keys().cloned().collect();
         content.values.extend(environment);
         for slip in content
             .values
@@ -155,7 +160,8 @@ impl Config {
             },
             policy,
             file,
-            searched,
+            folder: values.folder,
+            from_environment,
             warnings,
         }
     }

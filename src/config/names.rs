@@ -38,6 +38,11 @@ const ORDINARY: &[&str] = &[
     "VM_HOSTS_FILE",
 ];
 
+/// Every setting, without the prefix.
+pub fn setting_names() -> impl Iterator<Item = &'static str> {
+    SAFETY.iter().chain(ORDINARY).copied()
+}
+
 /// A name that looks like a misspelling of a setting.
 pub struct Misspelling {
     pub message: String,
@@ -47,8 +52,7 @@ pub struct Misspelling {
 /// Other programs use `PROXMOX_` variables too, so only near misses count.
 pub fn misspelling(name: &str) -> Option<Misspelling> {
     let typed = name.strip_prefix(PREFIX)?;
-    let known = || SAFETY.iter().chain(ORDINARY).copied();
-    if known().any(|known| known == typed) {
+    if setting_names().any(|known| known == typed) {
         return None;
     }
     let has_same_words = |known: &&str| {
@@ -56,7 +60,8 @@ pub fn misspelling(name: &str) -> Option<Misspelling> {
         let stems: Vec<_> = known.split('_').map(stem).collect();
         typed.len() > 6 && typed.split('_').all(|word| stems.contains(&stem(word)))
     };
-    let meant = nearest(typed, known()).or_else(|| SAFETY.iter().copied().find(has_same_words))?;
+    let meant =
+        nearest(typed, setting_names()).or_else(|| SAFETY.iter().copied().find(has_same_words))?;
     Some(Misspelling {
         message: format!("{name} is not a setting. Did you mean {PREFIX}{meant}?"),
         of_safety_setting: SAFETY.contains(&meant),

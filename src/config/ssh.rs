@@ -43,6 +43,10 @@ impl KnownHosts {
 }
 
 impl SshSettings {
+    pub fn has_credentials(&self) -> bool {
+        self.key_path.is_some() || self.password.is_some() || self.use_agent
+    }
+
     pub(super) fn read(values: &Values) -> Result<Self> {
         let known_hosts = values
             .text("PROXMOX_SSH_KNOWN_HOSTS")

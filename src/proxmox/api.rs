@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -28,9 +28,30 @@ pub struct Page<T> {
 
 /// The token's privileges by ACL path. The values only say whether a grant propagates.
 #[derive(Debug, Default, Deserialize)]
-pub struct Permissions(pub BTreeMap<String, BTreeMap<String, IgnoredAny>>);
+pub struct Permissions(BTreeMap<String, BTreeMap<String, bool>>);
 
 impl Permissions {
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(BTreeMap::is_empty)
+    }
+
+    /// Whether `privilege` is granted on `path` and everything below it.
+    pub fn propagates(&self, path: &str, privilege: &str) -> bool {
+        self.0.get(path).and_then(|granted| granted.get(privilege)) == Some(&true)
+    }
+
+    /// Whether `privilege` holds on `path`, going by the nearest ACL at or above it.
+    pub fn has_on(&self, path: &str, privilege: &str) -> bool {
+        let mut upwards = std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0))
+            .map(|path| if path.is_empty() { "/" } else { path });
+        let nearest = upwards.find_map(|above| Some((above, self.0.get(above)?)));
+        nearest.is_some_and(|(above, granted)| {
+            granted
+                .get(privilege)
+                .is_some_and(|propagates| *propagates || above == path)
+        })
+    }
+
     pub fn has_anywhere(&self, privilege: &str) -> bool {
         self.0
             .values()

@@ -234,12 +234,8 @@ impl Api {
         );
         let (places, granted) = (places?, granted.unwrap_or_default());
         let asks = places.found.into_iter().map(|place| {
-            let own_path = format!("/storage/{}", place.storage);
-            let nearest_acl = [own_path.as_str(), "/storage", "/"]
-                .into_iter()
-                .find_map(|path| granted.0.get(path));
             let sees_all =
-                nearest_acl.is_some_and(|privileges| privileges.contains_key("Datastore.Allocate"));
+                granted.has_on(&format!("/storage/{}", place.storage), "Datastore.Allocate");
             (
                 format!("{} on {}", place.storage, place.node),
                 self.shelf_by_either_node(place, search.vmid, sees_all, patience),

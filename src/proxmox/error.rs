@@ -96,8 +96,8 @@ fn explain(code: u16, text: &str) -> String {
         403 => format!("Permission denied. Token lacks privileges. {text}. `proxmox-mcp doctor` prints the commands that grant them."),
         500 if text.contains("hostname lookup") => format!("There is no such node ({text}). proxmox_list_nodes names them."),
         501 => format!("This Proxmox version does not take the request (HTTP 501): {text}."),
-        595 => format!("The node cannot be reached and may be offline (HTTP 595: {text})."),
-        596..=599 => format!("The node stopped answering (HTTP {code}: {text})."),
+        595 => format!("The node cannot be reached and may be offline (HTTP 595, {text})."),
+        596..=599 => format!("The node stopped answering (HTTP {code}, {text})."),
         _ => format!("Proxmox answered HTTP {code}: {text}."),
     }
 }

@@ -204,7 +204,10 @@ impl Transport {
             .unwrap_or_default();
         // Older versions end the connection uncleanly after an error, so a lost body is an empty one.
         let mut error = ApiError::from_reply(status.as_u16(), phrase, &body.unwrap_or_default());
-        if let ApiError::Status { text, .. } = &mut error {
+        if let ApiError::Status { code, text } = &mut error {
+            if let (595.., Some(node)) = (code, endpoint.node()) {
+                *text = format!("{node}: {text}");
+            }
             for secret in endpoint
                 .secrets()
                 .chain([self.settings.token_value.expose_secret()])

@@ -22,7 +22,7 @@ pub struct Target {
 
 impl Target {
     pub fn host(settings: &SshSettings) -> Result<Self> {
-        if settings.key_path.is_none() && settings.password.is_none() && !settings.use_agent {
+        if !settings.has_credentials() {
             return Err(Error::failed(
                 "SSH is not set up. Set PROXMOX_SSH_KEY_PATH to a private key that the Proxmox host accepts, or PROXMOX_SSH_AGENT=true, or PROXMOX_SSH_PASSWORD, and restart the server.",
             ));

@@ -11,6 +11,7 @@ mod support;
 
 #[cfg(unix)]
 mod live;
+mod setup;
 #[cfg(unix)]
 mod ssh;
 mod test_bed;

@@ -1,0 +1,72 @@
+//! `client-config`: the registration for an MCP client, with absolute paths and no secret.
+
+use std::path::{Path, absolute};
+
+use clap::ValueEnum;
+use serde_json::json;
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::render::Reply;
+use crate::safety::shell::quote;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Client {
+    ClaudeDesktop,
+    ClaudeCode,
+    Cursor,
+    Vscode,
+}
+
+/// The registration, and what to do with it.
+pub fn registration(client: Client, config: &Config) -> Result<(Reply, String)> {
+    let spelt = |path: &Path| absolute(path).map(|path| path.display().to_string());
+    let env_file = config
+        .file
+        .clone()
+        .unwrap_or_else(|| config.folder.join(".env"));
+    let paths = std::env::current_exe().and_then(|binary| Ok((spelt(&binary)?, spelt(&env_file)?)));
+    let (binary, settings) = paths
+        .map_err(|cause| Error::failed(format!("Cannot find this program's own path: {cause}.")))?;
+
+    let arguments = ["--env-file", &settings];
+    let text = match client {
+        Client::ClaudeDesktop | Client::Cursor => format!(
+            "{:#}",
+            json!({"mcpServers": {"proxmox": {"command": binary, "args": arguments}}})
+        ),
+        Client::Vscode => format!(
+            "{:#}",
+            json!({"servers": {"proxmox": {"type": "stdio", "command": binary, "args": arguments}}})
+        ),
+        Client::ClaudeCode => format!(
+            "claude mcp add --scope user proxmox -- {} --env-file {}",
+            for_shell(&binary),
+            for_shell(&settings)
+        ),
+    };
+    let how = match client {
+        Client::ClaudeDesktop => {
+            "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), then quit Claude Desktop and start it again."
+        }
+        Client::ClaudeCode => "Run this command.",
+        Client::Cursor => "Merge this into ~/.cursor/mcp.json.",
+        Client::Vscode => {
+            "Merge this into mcp.json (command palette: MCP: Open User Configuration)."
+        }
+    };
+    let advice = if env_file.is_file() {
+        how.to_owned()
+    } else {
+        format!("{how}\nFirst put your settings in {settings}, which does not exist yet.")
+    };
+    Ok((Reply::new(text), advice))
+}
+
+fn for_shell(path: &str) -> String {
+    if cfg!(windows) {
+        format!("\"{path}\"")
+    } else {
+        quote(path).into_owned()
+    }
+}

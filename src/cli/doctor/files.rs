@@ -1,0 +1,93 @@
+//! The settings and the audit logs.
+
+use std::path::Path;
+
+use super::{Finding, fault, fine, note};
+use crate::audit::{Audit, Log, Status};
+use crate::config::{ApprovalMode, Config};
+use crate::dispatch::Dispatcher;
+use crate::render::{count, listed, when};
+
+pub fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    match &config.file {
+        Some(file) if !file.is_file() => {}
+        Some(file) => {
+            findings.push(fine(format!("Using {}", file.display())));
+            findings.extend(is_open_to_others(file).then(|| {
+                note(format!(
+                    "Other users can read it. Run: chmod 600 '{}'",
+                    file.display()
+                ))
+            }));
+        }
+        None => findings.push(note(format!(
+            "No .env was found, so only the environment counts. Its usual place is {}",
+            config.folder.join(".env").display()
+        ))),
+    }
+    if config.file.is_some() && !config.from_environment.is_empty() {
+        findings.push(note(format!(
+            "Set in the environment, which wins over the file: {}",
+            listed(&config.from_environment)
+        )));
+    }
+    findings.extend(config.warnings.iter().map(note));
+    findings.push(match &dispatcher.policy {
+        Err(error) => fault(error.cause()),
+        Ok(policy) => {
+            let approval = match policy.approval {
+                _ if policy.read_only => "read-only",
+                ApprovalMode::Off => "no approval is asked for",
+                ApprovalMode::Destructive => "a person approves destructive changes",
+                ApprovalMode::All => "a person approves every change",
+            };
+            let is_optional = !policy.read_only
+                && policy.approval != ApprovalMode::Off
+                && !policy.approval_required;
+            fine(format!(
+                "{} on offer; {approval}{}{}",
+                count(dispatcher.registry.offered().count(), "tool"),
+                when(is_optional, " where the client can ask"),
+                when(!policy.protected.is_empty(), "; some guests are protected")
+            ))
+        }
+    });
+    findings
+}
+
+#[cfg(unix)]
+fn is_open_to_others(file: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    file.metadata()
+        .is_ok_and(|metadata| metadata.permissions().mode() & 0o044 != 0)
+}
+
+#[cfg(not(unix))]
+fn is_open_to_others(_: &Path) -> bool {
+    false
+}
+
+pub async fn logs(audit: &Audit) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for log in Log::ALL {
+        let path = audit.path(log);
+        let report = match audit.check_writable(log) {
+            Ok(()) => audit.verify(log, 0).await,
+            Err(error) => Err(error),
+        };
+        findings.push(match report.map(|report| (report.status, report.chained)) {
+            Ok((Status::Absent, _)) => fine(format!("{} can be created", path.display())),
+            Ok((Status::Intact, lines)) => fine(format!(
+                "{} is intact (chained lines: {lines})",
+                path.display()
+            )),
+            Ok((Status::Broken { line, fault: why }, _)) => fault(format!(
+                "{} is BROKEN at line {line}: {why}",
+                path.display()
+            )),
+            Err(error) => fault(error.cause()),
+        });
+    }
+    findings
+}

@@ -1,0 +1,83 @@
+//! `doctor`: tries each part of the set-up, changes nothing, and says how to mend what is wrong.
+
+mod api;
+mod files;
+mod ssh;
+mod token;
+
+use crate::config::Config;
+use crate::dispatch::Dispatcher;
+use crate::render::{Reply, count};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Level {
+    Fine,
+    Note,
+    Fault,
+}
+
+struct Finding {
+    level: Level,
+    text: String,
+}
+
+fn fine(text: impl Into<String>) -> Finding {
+    Finding {
+        level: Level::Fine,
+        text: text.into(),
+    }
+}
+
+fn note(text: impl Into<String>) -> Finding {
+    Finding {
+        level: Level::Note,
+        text: text.into(),
+    }
+}
+
+fn fault(text: impl Into<String>) -> Finding {
+    Finding {
+        level: Level::Fault,
+        text: text.into(),
+    }
+}
+
+pub async fn doctor(config: &Config, dispatcher: &Dispatcher) -> Reply {
+    let ((api, token), ssh, logs) = tokio::join!(
+        api::check(config, dispatcher),
+        ssh::check(config, dispatcher),
+        files::logs(&dispatcher.audit)
+    );
+    let sections = [
+        ("Settings", files::settings(config, dispatcher)),
+        ("API", api),
+        ("Privileges", token),
+        ("SSH", ssh),
+        ("Audit logs", logs),
+    ];
+    let faults = sections
+        .iter()
+        .flat_map(|(_, findings)| findings)
+        .filter(|finding| finding.level == Level::Fault)
+        .count();
+    let verdict = match faults {
+        0 => "All is well. `proxmox-mcp client-config CLIENT` prints the registration for your client.".to_owned(),
+        _ => format!("{} to mend.", count(faults, "fault")),
+    };
+    let shown = sections.iter().filter(|(_, findings)| !findings.is_empty());
+    let blocks = shown.map(|(title, findings)| {
+        findings
+            .iter()
+            .fold((*title).to_owned(), |block, finding| block + &line(finding))
+    });
+    Reply::of(blocks.chain([verdict])).failing_if(faults > 0)
+}
+
+fn line(finding: &Finding) -> String {
+    let label = match finding.level {
+        Level::Fine => "ok",
+        Level::Note => "note",
+        Level::Fault => "FAULT",
+    };
+    format!("\n  {label:<6}{}", finding.text.replace('\n', "\n        "))
+}

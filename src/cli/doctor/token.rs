@@ -1,0 +1,81 @@
+//! The token's privileges, against what the tools on offer need.
+
+use super::{Finding, fault, fine, note};
+use crate::config::ApiSettings;
+use crate::privileges::{Release, home, needed};
+use crate::proxmox::Api;
+use crate::registry::Registry;
+use crate::render::{listed, when};
+use crate::safety::shell::quote;
+
+const ROLE: &str = "MCPServer";
+const MOST_TOOLS_NAMED: usize = 4;
+
+pub async fn check(
+    api: &Api,
+    settings: &ApiSettings,
+    release: Release,
+    registry: &Registry,
+) -> Vec<Finding> {
+    let granted = match api.permissions(None).await {
+        Ok(granted) => granted,
+        Err(error) => return vec![fault(error.to_string())],
+    };
+    let needed = needed(registry.offered(), release);
+    let is_everywhere = |privilege: &str| {
+        ["/", home(privilege)]
+            .iter()
+            .any(|path| granted.propagates(path, privilege))
+    };
+    let (narrow, missing): (Vec<_>, Vec<_>) = needed
+        .iter()
+        .filter(|(privilege, _)| !is_everywhere(privilege))
+        .partition(|(privilege, _)| granted.has_anywhere(privilege));
+
+    let mut findings = Vec::new();
+    if !narrow.is_empty() {
+        findings.push(note(format!(
+            "Granted only on some paths, so tools will not reach everything: {}",
+            listed(narrow.iter().map(|(privilege, _)| privilege))
+        )));
+    }
+    if missing.is_empty() {
+        findings.push(fine(
+            "The token has every privilege that the tools on offer need",
+        ));
+        return findings;
+    }
+    let lacks = match granted.is_empty() {
+        true => "The token has no privileges at all. With privilege separation it needs an ACL of its own, and so does its user.".to_owned(),
+        false => missing.iter().fold("The token lacks:".to_owned(), |text, (privilege, tools)| {
+            let more = when(tools.len() > MOST_TOOLS_NAMED, format!(" and {} more", tools.len().saturating_sub(MOST_TOOLS_NAMED)));
+            format!("{text}\n  {privilege}, for {}{more}", listed(tools.iter().take(MOST_TOOLS_NAMED)))
+        }),
+    };
+    // Only what is missing, so that no grant that was kept narrow on purpose is widened.
+    let privileges: Vec<_> = missing.iter().map(|(privilege, _)| **privilege).collect();
+    findings.push(fault(format!(
+        "{lacks}\nRun this on a node, as root:\n{}\nOr offer less, with PROXMOX_TOOLSETS, PROXMOX_DISABLED_TOOLS or PROXMOX_READ_ONLY.",
+        commands(settings, &privileges.join(","))
+    )));
+    findings
+}
+
+fn commands(settings: &ApiSettings, privileges: &str) -> String {
+    let mut commands = vec![
+        format!("  pveum role add {ROLE} --privs {privileges} ||"),
+        format!("    pveum role modify {ROLE} --append 1 --privs {privileges}"),
+        format!(
+            "  pveum acl modify / --tokens {} --roles {ROLE}",
+            quote(&settings.token_id())
+        ),
+    ];
+    // A token never has more than its user, and root@pam has everything.
+    commands.extend((settings.user != "root@pam").then(|| {
+        format!(
+            "  pveum acl modify / --users {} --roles {ROLE}",
+            quote(&settings.user)
+        )
+    }));
+    commands.join("\n")
+}
