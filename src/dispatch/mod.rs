@@ -17,7 +17,7 @@ use crate::config::{Config, Policy};
 use crate::error::{Error, Result};
 use crate::journal::{Act, Journal};
 use crate::plan::Plan;
-use crate::proxmox::{Api, Waiter};
+use crate::proxmox::{Api, Waiter, holds_secret};
 use crate::registry::Registry;
 use crate::render::{Reply, inline, paragraphs, shorten, when};
 use crate::safety::{Approval, Case, Consent, Decision};
@@ -212,7 +212,20 @@ fn spell_out(tool: &Tool, arguments: &Value) -> String {
         tool.full_name(),
         |line, (name, value)| match is_secret_name(name) {
             true => format!("{line} {name}={MASK}"),
-            false => format!("{line} {name}={}", shorten(&value.to_string(), 2000)),
+            false => format!(
+                "{line} {name}={}",
+                shorten(&masked(value).to_string(), 2000)
+            ),
         },
     )
+}
+
+/// `value` without the secrets among its members, where it is a map of settings.
+fn masked(value: &Value) -> Value {
+    let mut value = value.clone();
+    let members = value.as_object_mut().into_iter().flatten();
+    for (_, secret) in members.filter(|(name, _)| holds_secret(name)) {
+        *secret = MASK.into();
+    }
+    value
 }

@@ -9,8 +9,10 @@
 
 mod support;
 
+mod lifecycle;
 #[cfg(unix)]
 mod live;
+mod provision;
 mod setup;
 #[cfg(unix)]
 mod ssh;

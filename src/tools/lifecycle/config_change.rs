@@ -6,7 +6,6 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::changing;
 use super::config::transition;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
@@ -83,19 +82,20 @@ pub async fn plan(cx: Context, input: Edit) -> Result<Plan> {
             .map(String::as_str)
             .collect()
     };
-    let keys = listed(changes.keys());
+
     let absent: Vec<_> = changes
         .extract_if(.., |key, new| new.is_none() && displaced(key).is_empty())
         .map(|(key, _)| key)
         .collect();
-    let summary = format!("Change {keys} of {guest}");
+
     let not_set = when(
         !absent.is_empty(),
         format!("Not set, so not deleted: {}.", listed(&absent)),
     );
     if changes.is_empty() {
-        return Ok(Plan::new(summary).note(not_set));
+        return Ok(Plan::new(format!("The config of {guest} needs no change")).note(not_set));
     }
+    let summary = format!("Change {} of {guest}", listed(changes.keys()));
 
     let deleted = changes
         .iter()
@@ -142,11 +142,9 @@ pub async fn plan(cx: Context, input: Edit) -> Result<Plan> {
         }
     }
     let is_cloud_init = |key: &String| CLOUD_INIT.iter().any(|start| key.starts_with(start));
-    let lock = match config.get("lock") {
-        "suspended" if changes.get("vmstate") == Some(&None) => "",
-        lock => lock,
-    };
-    Ok(changing(plan, &guest, lock)
+    // Dropping a hibernated VM's saved memory is the one change that passes a lock.
+    let unlocks = guest.lock == "suspended" && changes.get("vmstate") == Some(&None);
+    Ok(plan.touching([guest.vmid]).blocked_if(!guest.lock.is_empty() && !unlocks, guest.lock_notice())
         .note(when(guest.is_vm() && changes.keys().any(is_cloud_init), "Cloud-init settings reach the guest at its next start."))
         .if_stopped("Proxmox may have applied some values or left them pending. proxmox_get_guest_config shows which.")
         .then(|api, _| outcome(api, guest, changes)))

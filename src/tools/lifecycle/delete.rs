@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{changing, replications};
+use super::replications;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{
@@ -71,7 +71,8 @@ pub async fn plan(cx: Context, Deletion { vmid, node, purge }: Deletion) -> Resu
     let write = guest.endpoint().flag_if("purge", purge).delete();
     let plan = Plan::single(format!("Delete {guest}"), write)
         .loses("Its config, firewall rules and permissions are removed.");
-    let plan = with_backups(plan, &guest, backups)
+    Ok(with_backups(plan, &guest, backups)
+        .touching([guest.vmid])
         .effects(owned.into_iter().map(|disk| format!("Disk {} is destroyed.", disk.label())))
         .effect(match snapshots.all.len() {
             0 => "It has no snapshots.".to_owned(),
@@ -85,8 +86,8 @@ pub async fn plan(cx: Context, Deletion { vmid, node, purge }: Deletion) -> Resu
         .blocked_if(status.status != "stopped", format!("{label} is running, and this tool never stops a guest. Shut it down with proxmox_vm_power first."))
         .blocked_if(config.has_protection(), format!("{label} has Proxmox's protection flag, which someone set to prevent this."))
         .blocked_if(!purge && !ties.is_empty(), format!("{label} is set up for {ties}. purge=true ends that as well."))
-        .blocked_if(!clones.is_empty(), format!("{label} is a template whose disks these linked clones need: {}.", listed(clones.iter().map(u32::to_string))));
-    Ok(changing(plan, &guest, config.get("lock")))
+        .blocked_if(!clones.is_empty(), format!("{label} is a template whose disks these linked clones need: {}.", listed(clones.iter().map(u32::to_string))))
+        .blocked_if(!guest.lock.is_empty(), guest.lock_notice()))
 }
 
 fn with_backups(plan: Plan, guest: &Guest, shelves: Result<Gathered<Shelf>>) -> Plan {

@@ -50,11 +50,19 @@ pub async fn plan(cx: Context, input: Drain) -> Result<Plan> {
     let here = guests.iter().filter(|guest| guest.node == node);
     let (mut stopped, running): (Vec<_>, Vec<_>) =
         here.cloned().partition(|guest| guest.status == "stopped");
-    let (skipped, mut running): (Vec<_>, Vec<_>) = running.into_iter().partition(is_skipped);
-    // The largest are the hardest to place. The protected will not move, and must take nobody's room.
-    running.sort_by_key(|guest| (is_protected(guest), Reverse(guest.maxmem)));
+    let (skipped, running): (Vec<_>, Vec<_>) = running.into_iter().partition(is_skipped);
+    // Set aside before the placing, where they would take up room that others need.
+    let (protected, mut running): (Vec<_>, Vec<_>) = running.into_iter().partition(is_protected);
+    // The largest are the hardest to place.
+    running.sort_by_key(|guest| Reverse(guest.maxmem));
 
     let mut staying = Staying::default();
+    for guest in &protected {
+        staying.add(
+            guest,
+            "it is protected (PROXMOX_PROTECTED_GUESTS)".to_owned(),
+        );
+    }
     let mut plan = Plan::new(format!("Move the running guests off {node}"));
     let mut moved_along = BTreeSet::new();
     let (mut arrivals, mut restarts) = (BTreeMap::<_, Vec<_>>::new(), false);
@@ -95,18 +103,17 @@ pub async fn plan(cx: Context, input: Drain) -> Result<Plan> {
             target.name,
             moving.mode()
         );
-        plan = plan.step(
-            moving
-                .step(label, &target.name, None)
-                .optional_for(guest.vmid),
-        );
-        if !is_protected(guest) {
-            plan = plan.touching(moving.companions.iter().copied());
-            moved_along.extend(moving.companions.iter().copied());
-            cluster.book(&moving, target);
-            restarts |= moving.restarts();
-            arrivals.entry(&target.name).or_default().push(guest.vmid);
-        }
+        plan = plan
+            .step(
+                moving
+                    .step(label, &target.name, None)
+                    .optional_for(guest.vmid),
+            )
+            .touching(moving.companions.iter().copied());
+        moved_along.extend(moving.companions.iter().copied());
+        cluster.book(&moving, target);
+        restarts |= moving.restarts();
+        arrivals.entry(&target.name).or_default().push(guest.vmid);
     }
 
     let outlook = targets.iter().filter_map(|target| {

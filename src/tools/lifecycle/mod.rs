@@ -13,8 +13,7 @@ mod targets;
 
 use serde::Deserialize;
 
-use crate::plan::Plan;
-use crate::proxmox::{Api, ApiError, Guest, endpoint};
+use crate::proxmox::{Api, ApiError, endpoint};
 use crate::tool::Tool;
 
 pub fn tools() -> Vec<Tool> {
@@ -56,16 +55,4 @@ struct Replication {
 
 async fn replications(api: &Api) -> Result<Vec<Replication>, ApiError> {
     api.get(endpoint!("/cluster/replication")).await
-}
-
-/// Has `plan` change `guest`, which Proxmox allows only while no `lock` is on it.
-fn changing(plan: Plan, guest: &Guest, lock: &str) -> Plan {
-    plan.touching([guest.vmid]).blocked_if(
-        !lock.is_empty(),
-        format!(
-            "{} is locked ({}). proxmox_list_tasks shows whether a task still holds it.",
-            guest.label(),
-            crate::render::inline(lock)
-        ),
-    )
 }

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::changing;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{Disk, DiskKey, NodeName, Vmid, parse_size};
@@ -106,14 +105,14 @@ pub async fn plan(
         .param("size", &size.text)
         .param("digest", config.get("digest"))
         .put();
-    let plan = Plan::single(summary, write)
-        .touching(disk.owner())
+    Ok(Plan::single(summary, write)
+        .touching(disk.owner().into_iter().chain([guest.vmid]))
+        .blocked_if(!guest.lock.is_empty(), guest.lock_notice())
         .effect(if guest.is_vm() {
             "Only the disk grows, and it cannot shrink again. Grow the partition and the file system inside the VM (growpart, then resize2fs or xfs_growfs; Resize-Partition on Windows)."
         } else {
             "The file system grows with the disk, and neither can shrink again."
         })
         .blocked_if(new < old, format!("Proxmox cannot shrink a disk. To add {0}, give size=+{0}.", size.text))
-        .if_stopped("Look at the size with proxmox_get_guest_config before repeating this: a size with + adds each time.");
-    Ok(changing(plan, &guest, config.get("lock")))
+        .if_stopped("Look at the size with proxmox_get_guest_config before repeating this: a size with + adds each time."))
 }

@@ -10,6 +10,9 @@ use crate::error::Result;
 use crate::proxmox::{Api, Guest, Node, Row, StorageConfig, StorageId, endpoint};
 use crate::render::when;
 
+/// One part in this many of a node's memory stays free, for the node itself.
+const HEADROOM: u64 = 20;
+
 /// A storage on one node, as the cluster last heard of it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -142,7 +145,8 @@ impl Cluster {
     ) -> Vec<String> {
         let lacks_memory = moving.is_running
             && node.maxmem > 0
-            && self.free_memory(node) < i128::from(memory(&moving.guest));
+            && self.free_memory(node)
+                < i128::from(memory(&moving.guest)) + i128::from(node.maxmem / HEADROOM);
         let full = self
             .copies(moving, node, storage)
             .into_iter()

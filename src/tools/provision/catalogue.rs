@@ -114,7 +114,7 @@ pub async fn list(cx: Context, input: Search) -> Result<Reply> {
     gaps.dedup();
     let intro = match tally(found.iter().map(|[kind, ..]| kind.as_str())).as_str() {
         "" => format!("None found. {usage}"),
-        tally => format!("Found: {tally}. {usage}"),
+        tally => format!("By kind: {tally}. {usage}"),
     };
     Ok(cx.view.page(
         Listing::new(intro).with_gaps(gaps),

@@ -1,5 +1,6 @@
 //! The whole job: make a VM, fit it, start it and find its address.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -92,7 +93,7 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
     let exists = earlier.is_some();
     let (vm, Draft { plan, mut config }, is_running) = match earlier {
         None => {
-            let vm = new_vm(api, &order, &source).await?;
+            let vm = new_vm(&cx, &order, &source).await?;
             let plan = Plan::new(format!("Provision {vm} from {}", source.label()));
             let receipt = Receipt::new(api, &order, vm.vmid).unfinished();
             let draft = source.draft(api, plan, &vm, &order, &receipt).await?;
@@ -115,15 +116,13 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
                     plan
                 });
             }
-            let plan = Plan::new(format!("Finish {vm}, which an earlier call began"))
-                .touching([vm.vmid])
-                .blocked_if(
-                    !config.get("lock").is_empty(),
-                    format!(
-                        "It is locked ({}). Repeat the call once its task has ended.",
-                        inline(config.get("lock"))
-                    ),
-                );
+            let plan = Plan::new(format!("Finish {vm}, which an earlier call began")).blocked_if(
+                !config.get("lock").is_empty(),
+                format!(
+                    "It is locked ({}). Repeat the call once its task has ended.",
+                    inline(config.get("lock"))
+                ),
+            );
             (vm, Draft { plan, config }, status.is_running())
         }
     };
@@ -148,6 +147,7 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
     });
     let vmid = vm.vmid;
     Ok(plan
+        .touching([vmid])
         .step(Step::new("Mark it as finished in its notes", vm.endpoint().at("config").param("description", notes).put()))
         .if_stopped(format!(
             "Nothing was deleted: VM {vmid} is left over if it was made. The same call again goes on from here and makes no second VM; \
@@ -156,10 +156,11 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
         .then(|api, waiter| address(api, waiter, vm, config)))
 }
 
-async fn new_vm(api: &Api, order: &Order, source: &Source) -> Result<Guest> {
+async fn new_vm(cx: &Context, order: &Order, source: &Source) -> Result<Guest> {
+    let api = &cx.api;
     let vmid = match order.vmid {
         Some(vmid) => api.require_free(vmid).await.map(|()| vmid.0)?,
-        None => api.next_vmid().await?,
+        None => free_vmid(cx).await?,
     };
     let node = match &order.node {
         Some(node) if **node != *source.node() => api.node_to_change(Some(node.clone())).await?,
@@ -171,6 +172,27 @@ async fn new_vm(api: &Api, order: &Order, source: &Source) -> Result<Guest> {
         &node,
         Some(&order.name),
     ))
+}
+
+/// The next free VMID, past those that the admin protects.
+async fn free_vmid(cx: &Context) -> Result<u32> {
+    const FURTHEST: usize = 100_000;
+    let next = cx.api.next_vmid().await?;
+    if !cx.protected.has_id(next) {
+        return Ok(next);
+    }
+    let taken: BTreeSet<_> = cx
+        .api
+        .guests()
+        .await?
+        .iter()
+        .map(|guest| guest.vmid)
+        .collect();
+    let mut later = (next..=u32::MAX).take(FURTHEST);
+    let vmid = later
+        .find(|vmid| !cx.protected.has_id(*vmid) && !taken.contains(vmid))
+        .unwrap_or(next);
+    cx.api.require_free(Vmid(vmid)).await.map(|()| vmid)
 }
 
 /// The VM is made and running by now, so an address that stays unknown is no failure.

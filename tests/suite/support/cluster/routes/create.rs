@@ -161,6 +161,9 @@ pub fn clone(state: &mut State, request: &Request, source: &Guest) -> Answer {
             .param(name_key)
             .unwrap_or(&format!("Copy-of-VM-{}", source.name())),
     );
+    if let Some(description) = request.param("description") {
+        copy.set("description", description);
+    }
     for (key, volid, size) in source
         .disks()
         .filter(|(key, ..)| !key.starts_with("unused"))
