@@ -5,6 +5,8 @@ mod inventory;
 mod names;
 mod ownership;
 mod system;
+#[cfg(test)]
+mod tests;
 
 pub use self::batch::destroy_steps;
 pub use self::inventory::{Depth, Inventory, Snapshot, columns};

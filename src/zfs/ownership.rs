@@ -86,7 +86,9 @@ impl Survey {
             ),
             // A restore, clone or migration fills the volumes before the config names them.
             (None, None) => {
-                let guest = self.namesake(dataset)?;
+                let guest = self
+                    .namesake(dataset)
+                    .filter(|_| self.is_in_storage(dataset))?;
                 format!(
                     "is named for {}, which is locked ({}) and may be writing to it",
                     self.label(guest),
@@ -100,19 +102,20 @@ impl Survey {
     /// Why `snapshot` is not to be destroyed behind Proxmox's back.
     pub fn claim_on(&self, snapshot: &Snapshot) -> Option<String> {
         let label = &snapshot.label;
-        let owners = || self.owners(&snapshot.dataset);
+        let mut owners = self.owners(&snapshot.dataset);
+        let is_container =
+            VolumeName::of(&snapshot.dataset).is_some_and(|volume| volume.is_container);
         let why = if let Some(purpose) = reserved_for(label) {
             format!("is kept by Proxmox for {purpose}")
-        } else if let Some(guest) = owners().find(|guest| guest.snapshots.contains(label)) {
-            format!(
-                "is a snapshot of {}; delete it with proxmox_snapshot",
-                self.label(guest)
-            )
-        } else {
-            let is_scratch = label == VZDUMP && VolumeName::of(&snapshot.dataset)?.is_container;
-            let guest = owners().next().filter(|_| is_scratch)?;
+        } else if label == VZDUMP && is_container {
             format!(
                 "may be in use by a backup of {}; proxmox_cleanup_vzdump_snapshots checks that",
+                self.label(owners.next()?)
+            )
+        } else {
+            let guest = owners.find(|guest| guest.snapshots.contains(label))?;
+            format!(
+                "is a snapshot of {}; delete it with proxmox_snapshot",
                 self.label(guest)
             )
         };
@@ -151,6 +154,14 @@ impl Survey {
             .filter_map(|key| self.uses.get(key?))
             .flatten();
         uses.filter_map(|usage| Some((self.configs.guests.get(&usage.vmid)?, usage)))
+    }
+
+    fn is_in_storage(&self, dataset: &str) -> bool {
+        let parent = dataset.rsplit_once('/').map(|(parent, _)| parent);
+        self.configs
+            .storages
+            .iter()
+            .any(|storage| storage.dataset.as_deref() == parent)
     }
 
     fn label(&self, guest: &GuestFile) -> String {

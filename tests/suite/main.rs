@@ -17,3 +17,5 @@ mod setup;
 #[cfg(unix)]
 mod ssh;
 mod test_bed;
+#[cfg(target_os = "linux")]
+mod zfs;

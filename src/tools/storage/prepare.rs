@@ -130,6 +130,10 @@ pub async fn prepare(
     let plan = match action {
         Action::Wipe => Plan::single(format!("Wipe {path} on {node}"), step)
             .loses(format!("All data on {} is lost.", target.label()))
+            .effect(when(
+                target.can_boot(),
+                "It holds a boot partition. If the node starts from that, it no longer will.",
+            ))
             .effects(
                 target
                     .partition_labels()

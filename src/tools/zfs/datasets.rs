@@ -128,6 +128,6 @@ async fn destroy(
         ))
         .effects(family.iter().skip(1).map(|dataset| dataset.to_string()))
         .effects(snapshots.iter().map(Snapshot::name))
-        .note(format!("It holds {}.", bytes(used)))
+        .note(format!("Its size: {}.", bytes(used)))
         .touching(family.iter().flat_map(|dataset| guests_named_in(dataset))))
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::node::read;
 use crate::error::Result;
 use crate::proxmox::NodeName;
-use crate::render::{Listing, Raw, Reply, bytes, count, tally, time, when};
+use crate::render::{Listing, Raw, Reply, bytes, count, time, when};
 use crate::tool::Context;
 use crate::zfs::{DatasetName, columns};
 
@@ -79,17 +79,23 @@ pub async fn datasets(cx: Context, input: Datasets) -> Result<Reply> {
     )
     .await?;
     let rows = Line::all(&node, DATASET_COLUMNS, &text)?;
-    let intro = match tally(rows.iter().map(
-        |Line {
-             cells: [_, kind, ..],
-             ..
-         }| *kind,
-    ))
-    .as_str()
-    {
-        "" => format!("No datasets on {node}."),
-        kinds => format!("Datasets on {node}: {kinds}."),
-    };
+    let snapshots = rows
+        .iter()
+        .filter(
+            |Line {
+                 cells: [_, kind, ..],
+                 ..
+             }| *kind == "snapshot",
+        )
+        .count();
+    let intro = format!(
+        "{}{} on {node}.",
+        count(rows.len() - snapshots, "dataset"),
+        when(
+            input.include_snapshots,
+            format!(" and {}", count(snapshots, "snapshot"))
+        )
+    );
     let headers = ["Name", "Used", "Available", "Referenced", "Mounted at"];
     cx.view.list(Listing::new(intro), headers, &rows, |row| {
         let [name, kind, used, available, referenced, mountpoint] = row.cells;

@@ -86,9 +86,6 @@ async fn to_file(cx: &Context, input: &Input, file: &str) -> Result<Plan> {
     );
     Ok(input
         .plan(cx, &machine, &file, &job)
-        .note(format!(
-            "Until it is whole, the file's name ends in {PARTIAL}."
-        ))
         .touching(guests_named_in(&file)))
 }
 

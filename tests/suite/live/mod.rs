@@ -1,3 +1,5 @@
 //! Tests against programs that others wrote. They run with `--ignored`.
 
 mod openssh;
+#[cfg(target_os = "linux")]
+mod zfs;

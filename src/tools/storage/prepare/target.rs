@@ -59,6 +59,12 @@ impl Target {
             .map(label)
     }
 
+    /// Proxmox keeps its boot partitions unmounted, so nothing shows whether the node starts from them.
+    pub fn can_boot(&self) -> bool {
+        self.parts()
+            .any(|part| matches!(part.used.as_str(), "EFI" | "BIOS boot"))
+    }
+
     /// Why it is not a blank disk.
     pub fn content(&self) -> Option<String> {
         match &self.device {

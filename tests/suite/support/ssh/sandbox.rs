@@ -13,7 +13,14 @@ use serde_json::json;
 use tempfile::TempDir;
 
 /// In a command line these paths are moved into the sandbox.
-const MAPPED: [&str; 4] = ["/etc/pve", "/srv", "/var/log", "/proc/sys/kernel/hostname"];
+const MAPPED: [&str; 6] = [
+    "/proc/mounts",
+    "/var/tmp",
+    "/etc/pve",
+    "/srv",
+    "/var/log",
+    "/proc/sys/kernel/hostname",
+];
 
 const HARMLESS: &str = "sh bash env timeout sleep true false echo printf test cat head tail grep \
     sed awk tr cut sort wc yes seq ls stat readlink realpath dirname basename date touch mkdir";

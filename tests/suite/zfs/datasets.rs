@@ -1,0 +1,227 @@
+//! Reading, creating, changing and destroying datasets.
+
+use serde_json::json;
+
+use super::{DAY, add, add_rows, alder, assert_unchanged, changes, equip, row};
+use crate::support::site::{accepting_loss, confirmed, with};
+use crate::support::ssh::Sandbox;
+
+#[test]
+fn reads_name_the_machine_and_are_audited() {
+    let (site, alder) = alder();
+    alder.stand_in(
+        "zpool",
+        r"printf '  pool: a\n state: ONLINE\n  pool: b\n state: DEGRADED\n'",
+    );
+    let client = site.start(&[]);
+    client
+        .call("zfs_list_datasets", json!({"pool": "tank/data"}))
+        .ok(&["2 datasets on alder", "my photos", "1.0 KiB"])
+        .omits(&["@", "empty"]);
+    let rows = client
+        .call("zfs_list_datasets", json!({"response_format": "json"}))
+        .json();
+    assert_eq!(
+        rows[0],
+        json!({"name": "tank", "type": "filesystem", "used": "1024", "avail": "1024", "refer": "1024", "mountpoint": "/tank", "node": "alder"})
+    );
+    client
+        .call(
+            "zfs_list_snapshots",
+            json!({"contains": "@one", "limit": 1}),
+        )
+        .ok(&["2 snapshots on alder", "UTC", "offset=1"])
+        .omits(&["photos"]);
+    client
+        .call("zfs_property", json!({"name": "tank/data"}))
+        .ok(&["alder", "| recordsize | 128.0 KiB | local |"]);
+    client
+        .call("zfs_pool_status", json!({}))
+        .ok(&["On alder: b is DEGRADED, a is ONLINE"]);
+    client
+        .call("zfs_list_datasets", json!({"pool": "nope"}))
+        .failed(&["alder", "does not exist"]);
+    assert_eq!(site.audit("host").len(), 6);
+}
+
+#[test]
+fn changes_run_on_the_named_node_and_only_with_consent() {
+    let (site, alder) = alder();
+    let birch = Sandbox::new("birch");
+    equip(&birch);
+    alder.set_cluster(&[&birch], &[]);
+    let client = site.start(&[]);
+    for (tool, arguments) in [
+        (
+            "zfs_dataset",
+            json!({"action": "create", "name": "tank/a/b", "parents": true, "properties": {"copies": 2}}),
+        ),
+        (
+            "zfs_property",
+            json!({"action": "set", "name": "tank/data", "property": "mountpoint", "value": "/mnt/my data"}),
+        ),
+        (
+            "zfs_create_snapshot",
+            json!({"dataset": "tank/data", "snapname": "three", "recursive": true}),
+        ),
+        ("zfs_scrub", json!({"pool": "tank", "stop": true})),
+    ] {
+        let arguments = with(&arguments, json!({"node": "birch"}));
+        client.call(tool, arguments.clone()).refused(&["confirm"]);
+        client.call(tool, confirmed(arguments)).ok(&["on birch"]);
+    }
+    assert_eq!(
+        changes(&birch),
+        [
+            "create -p -o copies=2 tank/a/b",
+            "set mountpoint=/mnt/my data tank/data",
+            "snapshot -r tank/data@three"
+        ]
+    );
+    assert_eq!(birch.calls("zpool"), ["scrub -s tank"]);
+    assert_eq!(alder.calls("zfs"), [""; 0]);
+}
+
+#[test]
+fn a_hostile_name_reaches_no_command() {
+    let (site, alder) = alder();
+    let client = site.start(&[]);
+    for name in [
+        "-r",
+        "tank/data@one%",
+        "tank/data@one,two",
+        "tank; touch made",
+        "tank/$(touch made)",
+        "tank\nx",
+    ] {
+        client
+            .call("zfs_list_snapshots", json!({"dataset": name}))
+            .failed(&["dataset: expected"]);
+        client
+            .call(
+                "zfs_dataset",
+                accepting_loss(json!({"action": "destroy", "name": name})),
+            )
+            .failed(&["name: expected"]);
+        client
+            .call(
+                "zfs_send",
+                confirmed(json!({"source": name, "target_dataset": "tank/x"})),
+            )
+            .failed(&["source: expected"]);
+    }
+    assert_eq!(alder.logins(), 0);
+}
+
+#[test]
+fn only_safe_properties_are_set() {
+    let (site, alder) = alder();
+    alder.write("/proc/mounts", "tank/data / zfs rw 0 0\n");
+    let client = site.start(&[("PROXMOX_PROTECTED_GUESTS", "200")]);
+    let set = |name, property, value| {
+        client.call(
+            "zfs_property",
+            confirmed(json!({"action": "set", "name": name, "property": property, "value": value})),
+        )
+    };
+    set("tank/empty", "sharenfs", "on").refused(&["sharenfs", "compression"]);
+    set("tank/empty", "mountpoint", "/etc").refused(&["running system"]);
+    set("tank/empty", "quota", "1G atime=off").failed(&["quota: expected"]);
+    set("tank/data", "readonly", "on").refused(&["running system"]);
+    set("tank/subvol-200-disk-0", "quota", "1G").refused(&["protected"]);
+    set("tank", "atime", "off").refused(&["protected"]);
+    assert_unchanged(&alder);
+}
+
+#[test]
+fn destroying_lists_what_is_lost_and_needs_every_flag() {
+    let (site, alder) = alder();
+    let client = site.start(&[]);
+    let data = json!({"action": "destroy", "name": "tank/data"});
+    client
+        .call("zfs_dataset", confirmed(data.clone()))
+        .refused(&[
+            "recursive",
+            "i_understand_data_loss",
+            "tank/data/my photos@one",
+        ]);
+    assert_unchanged(&alder);
+    client
+        .call(
+            "zfs_dataset",
+            accepting_loss(with(&data, json!({"recursive": true}))),
+        )
+        .ok(&["3 snapshots"]);
+    client
+        .call(
+            "zfs_dataset",
+            accepting_loss(with(&data, json!({"name": "tank/empty"}))),
+        )
+        .ok(&[]);
+    assert_eq!(
+        changes(&alder),
+        ["destroy -r tank/data", "destroy tank/empty"]
+    );
+}
+
+#[test]
+fn what_is_needed_is_not_destroyed() {
+    let (site, alder) = alder();
+    alder.write(
+        "/etc/pve/nodes/birch/lxc/201.conf",
+        "mp0: /tank/data/my photos,mp=/photos\n",
+    );
+    add(
+        &alder,
+        [
+            "tank/replica",
+            "tank/replica@__replicate_100-0_1__",
+            "tank/held",
+            "tank/origin",
+        ],
+    );
+    add_rows(
+        &alder,
+        &(row("tank/held@a", DAY, 1, "") + &row("tank/origin@a", DAY, 0, "tank/empty")),
+    );
+    let client = site.start(&[]);
+    for (name, why) in [
+        ("tank", "root dataset"),
+        ("tank/subvol-200-disk-0", "CT 200 (rootfs)"),
+        ("tank/data", "CT 201 on birch (mp0)"),
+        ("tank/replica", "replication"),
+        ("tank/held", "is held"),
+        ("tank/origin", "clone tank/empty"),
+    ] {
+        client
+            .call(
+                "zfs_dataset",
+                accepting_loss(json!({"action": "destroy", "name": name, "recursive": true})),
+            )
+            .refused(&[why]);
+    }
+    assert_unchanged(&alder);
+}
+
+#[test]
+fn nothing_is_destroyed_when_a_look_up_fails() {
+    let faults: [fn(&Sandbox); 4] = [
+        |node| std::fs::remove_dir_all(node.path("/etc/pve/nodes")).unwrap(),
+        |node| node.stand_in("find", "exit 1"),
+        |node| node.stand_in("zfs", "echo 'The ZFS modules are not loaded.' >&2; exit 1"),
+        |node| add(node, ["tank/empty@a%b"]),
+    ];
+    for fault in faults {
+        let (site, alder) = alder();
+        fault(&alder);
+        site.start(&[])
+            .call(
+                "zfs_dataset",
+                accepting_loss(
+                    json!({"action": "destroy", "name": "tank/empty", "recursive": true}),
+                ),
+            )
+            .refused(&["could not check"]);
+        assert_unchanged(&alder);
+    }
+}
