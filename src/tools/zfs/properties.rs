@@ -79,15 +79,8 @@ pub async fn property(cx: Context, input: Input) -> Result<Outcome> {
     }
 }
 
-async fn get(
-    cx: Context,
-    Input {
-        node,
-        name,
-        property,
-        ..
-    }: Input,
-) -> Result<Reply> {
+async fn get(cx: Context, input: Input) -> Result<Reply> {
+    let (name, property) = (input.name, input.property);
     let args = vec![
         "get",
         "-H",
@@ -97,7 +90,7 @@ async fn get(
         &property,
         &name,
     ];
-    let (node, text) = read(&cx, node, "zfs", args).await?;
+    let (node, text) = read(&cx, input.node, "zfs", args).await?;
     let rows = Line::all(&node, ["property", "source", "value"], &text)?;
     let listing = Listing::new(format!("{name} on {node}:"));
     cx.view
@@ -111,18 +104,10 @@ async fn get(
         })
 }
 
-async fn set(
-    cx: Context,
-    Input {
-        node,
-        name,
-        property,
-        ..
-    }: Input,
-    value: &str,
-) -> Result<Plan> {
+async fn set(cx: Context, input: Input, value: &str) -> Result<Plan> {
+    let (name, property) = (input.name, input.property);
     let assignment = assignment(&property, value)?;
-    let machine = cx.ssh.node(node.as_deref()).await?;
+    let machine = cx.ssh.node(input.node.as_deref()).await?;
     let current = Query::words("zfs", ["get", "-H", "-p", "-o", "value", &property, &name]);
     let (survey, current) = join(
         Survey::take(&cx.ssh, &machine, &[], Depth::Itself),
