@@ -92,7 +92,10 @@ fn reference_entry(tool: &Tool) -> String {
             default => Some(format!("`{name}` (default `{default}`)")),
         },
     ));
-    let class = match (tool.access, tool.can_lose_data()) {
+    let class = match (
+        tool.access,
+        properties.contains_key("i_understand_data_loss"),
+    ) {
         (Access::Read, _) => "Reads",
         (Access::Mixed, _) => "Reads or changes",
         (Access::Change, false) => "Changes",

@@ -12,7 +12,6 @@ pub struct Registry {
 }
 
 pub struct Entry {
-    pub toolset: &'static Toolset,
     pub tool: Tool,
     /// The setting that keeps it off offer.
     pub withheld_by: Option<&'static str>,
@@ -23,7 +22,6 @@ impl Registry {
         let in_toolset = |toolset: &'static Toolset| {
             let entry = move |tool| Entry {
                 withheld_by: withheld_by(policy, toolset, &tool),
-                toolset,
                 tool,
             };
             (toolset.tools)().into_iter().map(entry)
@@ -65,10 +63,6 @@ impl Registry {
             ),
             None => Ok(()),
         }
-    }
-
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
     }
 
     pub fn offered(&self) -> impl Iterator<Item = &Tool> {

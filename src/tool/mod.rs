@@ -215,10 +215,6 @@ impl Tool {
         format!("{PREFIX}{}", self.name)
     }
 
-    pub fn can_lose_data(&self) -> bool {
-        self.offered.loses_data
-    }
-
     pub fn schema(&self) -> &Arc<Object> {
         self.schema
             .get_or_init(|| Arc::new((self.fields)().into_schema(self.offered.properties())))
