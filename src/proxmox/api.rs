@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reqwest::Method;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::lenient::Lenient;
 use super::transport::Transport;
-use super::{ApiError, Endpoint, Write, endpoint, lenient};
+use super::{ApiError, Endpoint, Write, endpoint};
 use crate::config::{Address, ApiSettings};
 use crate::error::{Error, Result};
 use crate::safety::Permit;
@@ -21,8 +22,12 @@ pub struct Api {
 }
 
 /// A reply, with the length of the whole list where Proxmox sent one page of it.
+#[derive(Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
 pub struct Page<T> {
+    #[serde(deserialize_with = "leniently")]
     pub data: T,
+    #[serde(default, deserialize_with = "leniently")]
     pub total: u64,
 }
 
@@ -149,20 +154,20 @@ impl Api {
     }
 }
 
+/// Reads the envelope and its data in one pass, which a list of 50,000 guests repays.
 fn open<T: DeserializeOwned>(body: &str) -> Result<Page<T>, ApiError> {
-    let not_proxmox = || {
-        ApiError::Garbled(
-            "it is not Proxmox's JSON. Check PROXMOX_HOST and PROXMOX_PORT".to_owned(),
-        )
-    };
-    let envelope: BTreeMap<String, &RawValue> =
-        serde_json::from_str(body).map_err(|_| not_proxmox())?;
-    let data = envelope.get("data").ok_or_else(not_proxmox)?;
-    Ok(Page {
-        data: lenient::parse(data.get()).map_err(|error| ApiError::Garbled(error.to_string()))?,
-        total: envelope
-            .get("total")
-            .and_then(|total| lenient::parse(total.get()).ok())
-            .unwrap_or(0),
+    serde_json::from_str(body).map_err(|error| {
+        let is_envelope = serde_json::from_str::<Page<Box<RawValue>>>(body).is_ok();
+        ApiError::Garbled(if is_envelope {
+            error.to_string()
+        } else {
+            "it is not Proxmox's JSON. Check PROXMOX_HOST and PROXMOX_PORT".to_owned()
+        })
     })
+}
+
+fn leniently<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    T::deserialize(Lenient::whole(deserializer))
 }

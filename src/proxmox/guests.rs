@@ -171,14 +171,14 @@ impl Api {
     /// Every guest that the token may audit, by VMID.
     pub async fn guests(&self) -> Result<Vec<Guest>, ApiError> {
         let mut guests: Vec<Guest> = self.get(all_guests()).await?;
-        guests.sort_unstable_by_key(|guest| guest.vmid);
+        guests.sort_by_cached_key(|guest| guest.vmid);
         Ok(guests)
     }
 
     /// The same, with Proxmox's own objects.
     pub async fn guest_rows(&self) -> Result<Vec<Row<Guest>>, ApiError> {
         let mut guests: Vec<Row<Guest>> = self.get(all_guests()).await?;
-        guests.sort_unstable_by_key(|guest| guest.vmid);
+        guests.sort_by_cached_key(|guest| guest.vmid);
         Ok(guests)
     }
 

@@ -7,73 +7,19 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
 
+use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{
-    self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess,
+    self, DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
     Visitor,
 };
 use serde::{Deserialize, forward_to_deserialize_any};
 use serde_json::value::RawValue;
-use serde_json::{Error, Value};
 
-use crate::render::Raw;
-
-const MAX_DEPTH: u8 = 32;
-
-pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
-    T::deserialize(Lenient { json, depth: 0 })
-}
-
-/// A typed reply that keeps Proxmox's own JSON for `response_format="json"`.
-#[derive(Debug, Clone)]
-pub struct Row<T> {
-    typed: T,
-    json: Box<str>,
-}
-
-impl<T> Deref for Row<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.typed
-    }
-}
-
-impl<T> Row<T> {
-    pub fn into_inner(self) -> T {
-        self.typed
-    }
-}
-
-impl<T> Raw for Row<T> {
-    fn raw(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Keep<T>(PhantomData<T>);
-
-        impl<T: DeserializeOwned> Visitor<'_> for Keep<T> {
-            type Value = Row<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("JSON text")
-            }
-
-            fn visit_str<E: de::Error>(self, json: &str) -> Result<Row<T>, E> {
-                Ok(Row {
-                    typed: parse(json).map_err(E::custom)?,
-                    json: json.into(),
-                })
-            }
-        }
-
-        deserializer.deserialize_bytes(Keep(PhantomData))
-    }
+pub fn parse<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    T::deserialize(Lenient::whole(&mut serde_json::Deserializer::from_str(
+        json,
+    )))
 }
 
 /// Task logs and guest output come as one code point per byte. This restores UTF-8 text.
@@ -84,134 +30,133 @@ pub fn decode_bytes(text: &str) -> String {
         .unwrap_or_else(|| text.to_owned())
 }
 
-#[derive(Clone, Copy)]
-struct Lenient<'de> {
-    json: &'de str,
-    depth: u8,
+pub struct Lenient<D> {
+    inner: D,
+    is_whole_reply: bool,
 }
 
-impl<'de> Lenient<'de> {
-    fn text(self) -> Cow<'de, str> {
-        match self
-            .json
-            .strip_prefix('"')
-            .and_then(|rest| rest.strip_suffix('"'))
-        {
-            Some(plain) if !plain.contains('\\') => Cow::Borrowed(plain),
-            Some(escaped) => {
-                serde_json::from_str(self.json).map_or(Cow::Borrowed(escaped), Cow::Owned)
-            }
-            None if self.json == "null" => Cow::Borrowed(""),
-            None => Cow::Borrowed(self.json),
+impl<'de, D: Deserializer<'de>> Lenient<D> {
+    pub fn whole(inner: D) -> Self {
+        Self {
+            inner,
+            is_whole_reply: true,
         }
     }
 
-    fn number(self) -> f64 {
-        match self.text().trim() {
+    fn member(inner: D) -> Self {
+        Self {
+            inner,
+            is_whole_reply: false,
+        }
+    }
+
+    fn json(self) -> Result<&'de str, D::Error> {
+        <&RawValue>::deserialize(self.inner).map(RawValue::get)
+    }
+
+    fn text(self) -> Result<Cow<'de, str>, D::Error> {
+        let json = self.json()?;
+        Ok(
+            match json
+                .strip_prefix('"')
+                .and_then(|rest| rest.strip_suffix('"'))
+            {
+                Some(plain) if !plain.contains('\\') => Cow::Borrowed(plain),
+                Some(escaped) => {
+                    serde_json::from_str(json).map_or(Cow::Borrowed(escaped), Cow::Owned)
+                }
+                None if json == "null" => Cow::Borrowed(""),
+                None => Cow::Borrowed(json),
+            },
+        )
+    }
+
+    fn number(self) -> Result<f64, D::Error> {
+        Ok(match self.text()?.trim() {
             "true" => 1.0,
             text => text
                 .parse()
                 .ok()
                 .filter(|number: &f64| number.is_finite())
                 .unwrap_or(0.0),
-        }
+        })
     }
 
-    /// A reader for this value if it opens like `empty`, else for `empty`.
-    fn container(
-        self,
-        empty: &'static str,
-    ) -> Result<serde_json::Deserializer<serde_json::de::StrRead<'de>>, Error> {
-        let fits = self.json.get(..1) == empty.get(..1);
-        if self.depth > MAX_DEPTH {
-            Err(de::Error::custom("it is nested too deeply"))
-        } else if fits || self.depth > 0 {
-            Ok(serde_json::Deserializer::from_str(if fits {
-                self.json
-            } else {
-                empty
-            }))
-        } else {
-            Err(de::Error::custom(format_args!(
-                "expected {}",
-                if empty == "[]" { "a list" } else { "an object" }
-            )))
-        }
+    fn container<V: Visitor<'de>>(self, shape: Shape, visitor: V) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_any(Container {
+            visitor,
+            shape,
+            must_fit: self.is_whole_reply,
+        })
     }
 }
 
-impl<'de> Deserializer<'de> for Lenient<'de> {
-    type Error = Error;
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Lenient<D> {
+    type Error = D::Error;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        serde_json::Deserializer::from_str(self.json).deserialize_any(visitor)
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_any(visitor)
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.number() != 0.0)
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        visitor.visit_bool(self.number()? != 0.0)
     }
 
-    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_u32(self.number() as u32)
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        visitor.visit_u32(self.number()? as u32)
     }
 
-    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_u64(self.json.parse().unwrap_or_else(|_| self.number() as u64))
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        visitor.visit_u64(self.number()? as u64)
     }
 
-    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_i64(self.number() as i64)
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        visitor.visit_i64(self.number()? as i64)
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_f64(self.number())
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        visitor.visit_f64(self.number()?)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_str(&self.text())
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        visitor.visit_str(&self.text()?)
     }
 
-    /// How a [`Row`] gets at the JSON itself.
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_borrowed_str(self.json)
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.json {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        let is_whole_reply = self.is_whole_reply;
+        match self.json()? {
             "null" | r#""N/A""# => visitor.visit_none(),
-            _ => visitor.visit_some(self),
+            json => {
+                let inner = &mut serde_json::Deserializer::from_str(json);
+                visitor
+                    .visit_some(Lenient {
+                        inner,
+                        is_whole_reply,
+                    })
+                    .map_err(de::Error::custom)
+            }
         }
     }
 
+    /// Raw JSON is asked for as a newtype, and passes through.
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+    ) -> Result<V::Value, D::Error> {
+        if name.starts_with("$serde_json") {
+            self.inner.deserialize_newtype_struct(name, visitor)
+        } else {
+            visitor.visit_newtype_struct(self)
+        }
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        visitor.visit_enum(self.text().into_deserializer())
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.container(Shape::List, visitor)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.container("[]")?.deserialize_seq(Nested {
-            inner: visitor,
-            depth: self.depth + 1,
-        })
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.container("{}")?.deserialize_map(Nested {
-            inner: visitor,
-            depth: self.depth + 1,
-        })
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.container(Shape::Object, visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -219,88 +164,149 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Error> {
-        self.deserialize_map(visitor)
+    ) -> Result<V::Value, D::Error> {
+        self.container(Shape::Object, visitor)
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_unit()
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_ignored_any(visitor)
     }
 
-    forward_to_deserialize_any! { i8 i16 i32 u8 u16 f32 char str byte_buf unit unit_struct tuple tuple_struct identifier }
+    forward_to_deserialize_any! { i8 i16 i32 u8 u16 f32 char str bytes byte_buf unit unit_struct tuple tuple_struct enum identifier }
 }
 
-/// Passes leniency on to the members of a list or object.
-struct Nested<T> {
-    inner: T,
-    depth: u8,
+#[derive(PartialEq)]
+enum Shape {
+    List,
+    Object,
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Nested<V> {
+/// Gives `visitor` the list or object that it expects, or an empty one in place of anything else.
+struct Container<V> {
+    visitor: V,
+    shape: Shape,
+    must_fit: bool,
+}
+
+impl<'de, V: Visitor<'de>> Container<V> {
+    fn misfit<E: de::Error>(self) -> Result<V::Value, E> {
+        match self.shape {
+            Shape::List if self.must_fit => Err(E::custom("expected a list")),
+            Shape::Object if self.must_fit => Err(E::custom("expected an object")),
+            Shape::List => self
+                .visitor
+                .visit_seq(SeqDeserializer::new(std::iter::empty::<()>())),
+            Shape::Object => self
+                .visitor
+                .visit_map(MapDeserializer::new(std::iter::empty::<((), ())>())),
+        }
+    }
+}
+
+macro_rules! misfits {
+    ($($visit:ident($($scalar:ty)?))*) => {
+        $(fn $visit<E: de::Error>(self $(, _: $scalar)?) -> Result<V::Value, E> {
+            self.misfit()
+        })*
+    };
+}
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Container<V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inner.expecting(f)
+        self.visitor.expecting(f)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_seq(Nested {
-            inner,
-            depth: self.depth,
-        })
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
+        match self.shape {
+            Shape::List => self.visitor.visit_seq(Members(items)),
+            Shape::Object => IgnoredAny.visit_seq(items).and_then(|_| self.misfit()),
+        }
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_map(Nested {
-            inner,
-            depth: self.depth,
-        })
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
+        match self.shape {
+            Shape::Object => self.visitor.visit_map(Members(entries)),
+            Shape::List => IgnoredAny.visit_map(entries).and_then(|_| self.misfit()),
+        }
     }
+
+    misfits! { visit_unit() visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str) }
 }
 
-impl<T> Nested<T> {
-    fn member<'de, S: DeserializeSeed<'de>, E: de::Error>(
-        &self,
-        seed: S,
-        raw: &'de RawValue,
-    ) -> Result<S::Value, E> {
-        seed.deserialize(Lenient {
-            json: raw.get(),
-            depth: self.depth,
-        })
-        .map_err(E::custom)
-    }
-}
+/// Passes leniency on to the members of a list or object.
+struct Members<A>(A);
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Nested<A> {
+struct Member<S>(S);
+
+/// A list item, or `None` for a null, which leaves the seed for the next item.
+struct Item<'a, S>(&'a mut Option<S>);
+
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Members<A> {
     type Error = A::Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        while let Some(raw) = self.inner.next_element::<&RawValue>()? {
-            if raw.get() != "null" {
-                return self.member(seed, raw).map(Some);
+        let mut seed = Some(seed);
+        while let Some(item) = self.0.next_element_seed(Item(&mut seed))? {
+            if item.is_some() {
+                return Ok(item);
             }
         }
         Ok(None)
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Nested<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Members<A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_key_seed(seed)
+        self.0.next_key_seed(seed)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        let raw = self.inner.next_value()?;
-        self.member(seed, raw)
+        self.0.next_value_seed(Member(seed))
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Member<S> {
+    type Value = S::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, inner: D) -> Result<S::Value, D::Error> {
+        self.0.deserialize(Lenient::member(inner))
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Item<'_, S> {
+    type Value = Option<S::Value>;
+
+    fn deserialize<D: Deserializer<'de>>(self, inner: D) -> Result<Self::Value, D::Error> {
+        inner.deserialize_option(self)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for Item<'_, S> {
+    type Value = Option<S::Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list item")
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, inner: D) -> Result<Self::Value, D::Error> {
+        self.0
+            .take()
+            .map(|seed| Member(seed).deserialize(inner))
+            .transpose()
     }
 }
 
@@ -309,6 +315,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::proxmox::Row;
+    use crate::render::Raw;
 
     #[derive(Debug, Default, PartialEq, Deserialize)]
     #[serde(default)]

@@ -44,11 +44,16 @@ impl View {
     ) -> Result<Reply> {
         match self.response_format {
             Format::Markdown => Ok(listing.page(self.offset, headers, rows, cells)),
-            Format::Json => json::list(&listing, rows, &self.fields, self.offset).map(Reply::new),
+            Format::Json => self.json(&listing, rows),
         }
     }
 
-    /// One page of `rows`, for a tool that has no JSON form.
+    /// One page of `rows` as JSON.
+    pub fn json(&self, listing: &Listing, rows: &[impl Raw]) -> Result<Reply> {
+        json::list(listing, rows, &self.fields, self.offset).map(Reply::new)
+    }
+
+    /// One page of `rows` as Markdown.
     pub fn page<T, const N: usize>(
         &self,
         listing: Listing,

@@ -93,7 +93,7 @@ async fn aftermath(api: Api, waiter: Waiter, upid: Upid) -> Result<String> {
     };
     let lock = async {
         let guest = api.guest(Vmid(guest_of(&upid)?)).await.ok()?;
-        let lock = api.guest_status(&guest).await.ok()?.into_inner().lock;
+        let lock = api.guest_status(&guest).await.ok()?.lock.clone();
         let program = if guest.is_vm() { "qm" } else { "pct" };
         (!lock.is_empty()).then(|| {
             format!(

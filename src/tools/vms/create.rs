@@ -22,7 +22,7 @@ validated!(
     |text| matches!(text, "dhcp" | "manual" | "auto") || address_in(text).is_some()
 );
 validated!(
-    PublicKeys,
+    AuthorizedKeys,
     "OpenSSH public keys, one to a line; never a private key",
     |text| !text.contains("PRIVATE KEY") && text.split_whitespace().count() >= 2
 );
@@ -75,7 +75,7 @@ pub struct NewContainer {
     /// For root
     #[schemars(with = "Option<String>", length(min = 5, max = 128))]
     password: Option<SecretString>,
-    ssh_public_key: Option<PublicKeys>,
+    ssh_public_key: Option<AuthorizedKeys>,
     #[schemars(extend("default" = true))]
     unprivileged: bool,
     nesting: bool,

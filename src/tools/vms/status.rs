@@ -1,11 +1,13 @@
 //! The guests, in a list and one by one.
 
+use std::borrow::Borrow;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Target;
-use crate::error::Result;
-use crate::proxmox::{Guest, GuestKind, NodeName, Vmid, pick};
+use crate::error::{Error, Result};
+use crate::proxmox::{Api, ApiError, Guest, GuestKind, Node, NodeName, Row, Vmid, pick};
 use crate::render::{
     Listing, Reply, bullets, bytes, count, duration, facts, inline, listed, paragraphs, percent,
     tally, usage, when,
@@ -47,101 +49,116 @@ impl Filter {
     }
 }
 
-pub async fn list(cx: Context, filter: Filter) -> Result<Reply> {
-    let (nodes, guests) = tokio::join!(cx.api.nodes(), cx.api.guest_rows());
-    let mut guests = cx.api.unless_hidden(guests?, "VM.Audit").await?;
-    let nodes = nodes.unwrap_or_default();
-    if let (Some(node), false) = (&filter.node, nodes.is_empty()) {
-        pick(&nodes, Some(node))?;
-    }
-    guests.retain(|guest| filter.admits(guest));
+/// What is known of the guests' states beyond the cluster's list.
+struct States<'a> {
+    /// A dead node's guests look as they last did for five minutes.
+    offline: Vec<&'a str>,
+    /// Where one guest is asked about, its state as of now.
+    live: Option<String>,
+}
 
-    // A dead node's guests look as they last did for five minutes.
+pub async fn list(cx: Context, filter: Filter) -> Result<Reply> {
+    if cx.view.is_json() {
+        let (_, guests) = matching(&cx.api, &filter, cx.api.guest_rows()).await?;
+        return cx.view.json(&Listing::default(), &guests);
+    }
+    let (nodes, guests) = matching(&cx.api, &filter, cx.api.guests()).await?;
     let offline: Vec<_> = nodes
         .iter()
         .filter(|node| !node.may_answer())
         .map(|node| node.name.as_str())
         .collect();
     let live = match (filter.vmid, guests.first()) {
-        (Some(_), Some(only)) if !cx.view.is_json() && !offline.contains(&only.node.as_str()) => {
+        (Some(_), Some(only)) if !offline.contains(&only.node.as_str()) => {
             cx.api.guest_status(only).await.ok()
         }
         _ => None,
     };
-    let state = |guest| {
-        state(
-            guest,
-            live.as_deref().map(|status| status.state()),
-            &offline,
-        )
+    let states = States {
+        offline,
+        live: live.map(|status| status.state().to_owned()),
     };
-    let is_odd = |guest| !matches!(state(guest), "running" | "stopped" | "template");
-    let troubled = guests
-        .iter()
-        .filter(|guest| !guest.lock.is_empty() || guest.hastate == "error" || is_odd(guest));
-    let troubles: Vec<_> = troubled
-        .map(|guest| format!("{}: {}", **guest, listed([state(guest), &marks(guest)])))
-        .collect();
     let intro = match guests.len() {
         0 => "No guest matches.".to_owned(),
         number => format!(
             "{}: {}.",
             count(number, "guest"),
-            tally(guests.iter().map(|guest| state(guest)))
+            tally(guests.iter().map(|guest| states.of(guest)))
         ),
     };
     // In a short list, trouble is plain to see in the table.
-    let attention = when(
-        guests.len() > 25 && !troubles.is_empty() && cx.view.offset == 0,
-        format!("Needing attention:\n{}", bullets(&troubles, 1500)),
+    let troubles = when(
+        guests.len() > 25 && cx.view.offset == 0,
+        states.troubles(&guests),
     );
-
     let headers = [
         "VMID", "Name", "Type", "Node", "State", "CPU", "Memory", "Up", "Tags",
     ];
-    cx.view.list(
-        Listing::new(paragraphs([intro, attention])),
+    Ok(cx.view.page(
+        Listing::new(paragraphs([intro, troubles])),
         headers,
         &guests,
-        |guest| {
-            let state = self::state(
-                guest,
-                live.as_deref().map(|status| status.state()),
-                &offline,
-            );
-            let is_up = power(guest) == Some(Power::Running);
-            let (cpu, memory) = match is_up {
-                true => (
-                    format!("{} of {}", percent(guest.cpu), guest.maxcpu),
-                    format!("{} of {}", bytes(guest.mem), bytes(guest.maxmem)),
-                ),
-                false => (
-                    when(guest.maxcpu > 0.0, guest.maxcpu.to_string()),
-                    when(guest.maxmem > 0, bytes(guest.maxmem)),
-                ),
-            };
-            [
-                guest.vmid.to_string(),
-                guest.name.clone(),
-                guest.kind().label().to_owned(),
-                guest.node.clone(),
-                listed([state, &marks(guest)]),
-                cpu,
-                memory,
-                when(is_up, duration(guest.uptime)),
-                guest.tags.clone(),
-            ]
-        },
-    )
+        |guest| states.row(guest),
+    ))
 }
 
-fn state<'a>(guest: &'a Guest, live: Option<&'a str>, offline: &[&str]) -> &'a str {
-    if offline.contains(&guest.node.as_str()) {
-        "unknown (node offline)"
-    } else if guest.template {
-        "template"
-    } else {
-        live.unwrap_or(&guest.status)
+async fn matching<G: Borrow<Guest>>(
+    api: &Api,
+    filter: &Filter,
+    guests: impl Future<Output = Result<Vec<G>, ApiError>>,
+) -> Result<(Vec<Row<Node>>, Vec<G>)> {
+    let (nodes, guests) = tokio::join!(api.nodes(), guests);
+    let mut guests = api.unless_hidden(guests?, "VM.Audit").await?;
+    if let (Some(node), Ok(nodes)) = (&filter.node, &nodes) {
+        pick(nodes, Some(node))?;
+    }
+    guests.retain(|guest| filter.admits(guest.borrow()));
+    Ok((nodes.unwrap_or_default(), guests))
+}
+
+impl States<'_> {
+    fn of<'a>(&'a self, guest: &'a Guest) -> &'a str {
+        if self.offline.contains(&guest.node.as_str()) {
+            "unknown (node offline)"
+        } else if guest.template {
+            "template"
+        } else {
+            self.live.as_deref().unwrap_or(&guest.status)
+        }
+    }
+
+    fn in_full(&self, guest: &Guest) -> String {
+        listed([self.of(guest), &marks(guest)])
+    }
+
+    fn troubles(&self, guests: &[Guest]) -> String {
+        let is_odd = |guest| !matches!(self.of(guest), "running" | "stopped" | "template");
+        let troubled = guests
+            .iter()
+            .filter(|guest| !guest.lock.is_empty() || guest.hastate == "error" || is_odd(guest));
+        let troubles: Vec<_> = troubled
+            .map(|guest| format!("{guest}: {}", self.in_full(guest)))
+            .collect();
+        when(
+            !troubles.is_empty(),
+            format!("Needing attention:\n{}", bullets(&troubles, 1500)),
+        )
+    }
+
+    fn row(&self, guest: &Guest) -> [String; 9] {
+        let is_up = power(guest) == Some(Power::Running);
+        [
+            guest.vmid.to_string(),
+            guest.name.clone(),
+            guest.kind().label().to_owned(),
+            guest.node.clone(),
+            self.in_full(guest),
+            when(is_up, percent(guest.cpu) + " of ")
+                + &when(guest.maxcpu > 0.0, guest.maxcpu.to_string()),
+            when(is_up, bytes(guest.mem) + " of ") + &when(guest.maxmem > 0, bytes(guest.maxmem)),
+            when(is_up, duration(guest.uptime)),
+            guest.tags.clone(),
+        ]
     }
 }
 
@@ -158,7 +175,7 @@ pub async fn get(cx: Context, target: Target) -> Result<Reply> {
         .api
         .guest_status(&guest)
         .await
-        .map_err(|error| crate::error::Error::failed(format!("{guest}: {error}")))?;
+        .map_err(|error| Error::failed(format!("{guest}: {error}")))?;
     let running = |text: String| when(status.is_running(), text);
     let or_size = |used: u64, total: u64| {
         if status.is_running() && used > 0 {
