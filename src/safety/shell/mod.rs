@@ -10,7 +10,7 @@ mod syntax;
 
 pub use self::destructive::destructive;
 pub use self::quote::{join, quote};
-pub use self::read::{GUARD_REFUSED, ReadCommand, api_path_refusal, check_read_only};
+pub use self::read::{ReadCommand, api_path_refusal, check_read_only};
 
 /// A word as a refusal shows it: on one line, and short.
 fn shown(word: &str) -> String {

@@ -1,7 +1,10 @@
 //! The commands that count as destructive.
 
+use std::sync::LazyLock;
+
 use super::arguments::Arguments;
-use super::targets::{self, is_disk, is_proxmox_service, is_system_folder};
+use super::index::Index;
+use super::targets::{self, is_disk, is_guest_data, is_proxmox_service, is_system_folder};
 use crate::safety::shell::path::matches_any;
 use crate::safety::shell::shown;
 use crate::safety::shell::syntax::{UNKNOWN, Word};
@@ -54,11 +57,14 @@ const CONTAINERS: &str = "removes container data for good";
 /// These take any unambiguous start of a subcommand.
 const ABBREVIATING: &str = "qm pct pvesm pvesh pveceph pvecm pvenode btrfs";
 const SYSTEMCTL_VALUES: &str = "-H -M -n -o -p -s -t --host --machine --signal --type --state --property --job-mode --message --when";
-const DOCKER_VALUES: &str = "-H -c -f -p --host --context --config --file --project-name --project-directory --env-file --profile";
+const DOCKER_VALUES: &str = "-H -c -f -l -p --log-level --host --context --config --file --project-name --project-directory --env-file --profile";
 
 #[rustfmt::skip]
 const KINDS: &[Kind] = &[
     kind("rm", TREE).with("-r -R --recursive"),
+    kind("rm", "empties a system folder").when(|call| call.paths().any(|path| is_system_folder(&path))),
+    kind("rm unlink truncate", GUEST_DATA).valued("-s --size").when(|call| call.paths().any(|path| is_guest_data(&path))),
+    kind("git", TREE).verbs("clean").with("-f --force").unless("-n --dry-run").valued("-C -c -e"),
     kind("find", "removes files throughout a tree").when(|call| call.has_word("-delete")),
     kind("rsync", "removes whatever the source lacks").with("--delete --delete-before --delete-during --delete-delay --delete-after --delete-excluded")
         .unless("-n --dry-run --list-only").valued("-e"),
@@ -67,11 +73,15 @@ const KINDS: &[Kind] = &[
     kind("mv", "moves a system folder away").when(|call| call.paths().rev().skip(1).any(|path| is_system_folder(&path))),
     kind("chmod chown chgrp setfacl chattr", "changes the whole system's files").with("-R --recursive")
         .when(|call| call.paths().any(|path| is_system_folder(&path))),
+    kind("find", "changes the whole system's files")
+        .when(|call| call.has_word("-exec*") && call.has_word("chmod chown chgrp") && call.paths().next().is_some_and(|path| path == "/")),
 
     kind("mke2fs mkfs.ext2 mkfs.ext3 mkfs.ext4", FORMATS).unless("-n -V").valued("-L -t -T -O -E -U"),
     kind("mkfs.xfs", FORMATS).unless("-N -V").valued("-L"),
-    kind("mkfs mkfs.* mkswap mkdosfs mkntfs mkexfatfs blkdiscard sg_format sg_sanitize", FORMATS)
+    kind("mkfs mkfs.* mkdosfs mkntfs mkexfatfs blkdiscard sg_format sg_sanitize", FORMATS)
         .when(|call| !matches_any("mkfs.ext* mkfs.xfs", call.program) && !call.arguments.operands.is_empty()),
+    kind("mkswap", FORMATS).when(|call| call.paths().any(|path| could_be_disk(&path))),
+    kind("xfs_repair", "discards a file system's log").with("-L"),
     kind("wipefs", FORMATS).with("-a -o --all --offset").unless("-n --no-act").valued("-t -o -O"),
     kind("badblocks", FORMATS).with("-w"),
     kind("cryptsetup", FORMATS).verbs("luksFormat, erase, luksErase, luksKillSlot, luksRemoveKey, luksHeaderRestore, reencrypt")
@@ -86,12 +96,14 @@ const KINDS: &[Kind] = &[
         .with("-Z -z -o -d -n -N -l -R -g -m --zap --zap-all --clear --delete --new --largest-new --load-backup --replicate --mbrtogpt"),
     kind("parted", PARTITIONS).when(|call| call.has_word("mklabel* mktable* mkpart* rm resizepart*") || call.words.iter().any(|word| word.text().starts_with("rm "))),
 
-    kind("dd dcfldd", OVERWRITES).when(|call| call.arguments.operands.iter().filter_map(|operand| operand.strip_prefix("of="))
-        .any(|path| path.chars().eq([UNKNOWN]) || is_disk(&targets::resolve(call.folder, path)))),
+    kind("dd dcfldd qemu-img", OVERWRITES).when(|call| call.arguments.operands.iter().filter_map(|operand| operand.strip_prefix("of="))
+        .any(|path| could_be_disk(&targets::resolve(call.folder, path)))),
     kind("tee truncate fallocate sponge", OVERWRITES).when(|call| call.paths().any(|path| targets::effect_of_writing(&path).is_some())),
     kind("cp install pv", OVERWRITES).when(|call| call.paths().skip(1).last().is_some_and(|path| is_disk(&path))),
     kind("ddrescue", OVERWRITES).when(|call| call.paths().skip(1).any(|path| is_disk(&path))),
     kind("qemu-img", OVERWRITES).verbs("convert, create").when(|call| call.paths().last().is_some_and(|path| is_disk(&path))),
+    kind("tar", OVERWRITES).with("-c --create").valued("-f --file").when(|call| call.arguments.value("-f --file").is_some_and(is_disk)),
+    kind("fio", OVERWRITES).unless("--readonly").when(|call| call.has_word("*-filename=/dev/*") && call.has_word("*-rw=*write *-rw=*rw *-rw=*trim *-readwrite=*write *-readwrite=*rw")),
     kind("curl wget", OVERWRITES).valued("-o -O --output --output-document")
         .when(|call| call.arguments.value("-o -O --output --output-document").is_some_and(is_disk)),
     kind("qemu-img", GUEST_DATA).verbs("resize").with("--shrink"),
@@ -100,10 +112,12 @@ const KINDS: &[Kind] = &[
     kind("lvresize", "can shrink a volume").unless("-t --test").valued("-L -l --size --extents")
         .when(|call| call.arguments.value("-L -l --size --extents").is_some_and(|size| !size.starts_with('+'))),
     kind("lvconvert", VOLUMES).with("--merge --mergesnapshot --mergethin").unless("-t --test"),
+    kind("lvconvert", FORMATS).unless("-t --test").when(|call| call.has_word("thin-pool cache-pool --type=*-pool")),
     kind("dmsetup", VOLUMES).verbs("remove, remove_all, wipe_table"),
     kind("zfs", "destroys datasets or snapshots").verbs("destroy").unless("-n"),
     kind("zfs", "discards everything since a snapshot").verbs("rollback"),
     kind("zfs", "discards what differs in the target").verbs("receive, recv").with("-F").unless("-n").valued("-o -x"),
+    kind("zfs", "can shrink a volume").verbs("set").when(|call| call.has_word("volsize=*")),
     kind("zpool", "destroys a pool or takes a device from it").verbs("destroy, labelclear, remove, detach, split").unless("-n"),
     kind("zpool", FORMATS).verbs("create").unless("-n").valued("-o -O -m -R -t"),
     kind("zpool", FORMATS).verbs("add, attach, replace").with("-f").unless("-n").valued("-o"),
@@ -111,6 +125,7 @@ const KINDS: &[Kind] = &[
     kind("btrfs", VOLUMES).verbs("subvolume delete, device remove, device delete"),
     kind("rbd", VOLUMES).verbs("rm, remove, snap rm, snap remove, snap purge, snap rollback, trash purge, trash rm").valued("-p --pool"),
     kind("ceph", VOLUMES).verbs("osd pool delete, osd pool rm, osd purge, osd destroy, osd rm, fs rm, fs volume rm"),
+    kind("rados", VOLUMES).verbs("purge, rmpool, rm").valued("-p --pool"),
     kind("ceph-volume", FORMATS).verbs("lvm zap"),
     kind("pveceph", VOLUMES).verbs("purge, osd destroy, pool destroy, fs destroy, mon destroy, destroyosd, destroypool"),
 
@@ -126,6 +141,8 @@ const KINDS: &[Kind] = &[
         .when(|call| call.has_word("reboot.target poweroff.target halt.target shutdown.target rescue.target emergency.target")),
     kind("systemctl", HARD_STOP).verbs("restart").valued(SYSTEMCTL_VALUES).when(|call| call.has_word("pve-guests*")),
     kind("systemctl", SERVICES).verbs("stop, kill, disable, mask").valued(SYSTEMCTL_VALUES).when(names_service),
+    kind("systemctl", "could stop Proxmox's services, since a unit's name comes from a variable").verbs("stop, kill, disable, mask")
+        .valued(SYSTEMCTL_VALUES).when(|call| call.arguments.operands.iter().skip(1).any(|unit| unit.starts_with(UNKNOWN))),
     kind("service invoke-rc.d", SERVICES).when(|call| call.has_word("stop") && names_service(call)),
     kind("pveproxy pvedaemon pvestatd pvescheduler pve-ha-* pve-cluster pve-firewall spiceproxy corosync pveceph", SERVICES).verbs("stop"),
     kind("killall pkill", SERVICES).unless("-0").when(names_service),
@@ -135,15 +152,17 @@ const KINDS: &[Kind] = &[
         .when(|call| call.has_word("proxmox-ve pve-manager pve-cluster qemu-server pve-container")),
 
     kind("qm pct", HARD_STOP).verbs("stop, reset"),
+    kind("qm pct", HARD_STOP).verbs("shutdown").when(|call| call.switches_on("forcestop")),
     kind("qm pct", GUEST_DATA).verbs("destroy, rollback, delsnapshot, unlink, disk unlink"),
     kind("qm pct", GUEST_DATA).verbs("restore, create, set").when(is_forced),
-    kind("qm pct", GUEST_DATA).verbs("set").when(|call| call.has_word("--delete* -delete") && call.has_word("unused* *,unused* --delete=unused*")),
+    kind("qm pct", GUEST_DATA).verbs("set").when(frees_unused_disk),
+    kind("pvesh", GUEST_DATA).verbs("create, set").when(|call| call.has_word("*/qemu* */lxc*") && (is_forced(call) || frees_unused_disk(call))),
     kind("qmrestore", GUEST_DATA).when(is_forced),
     kind("lxc-stop", HARD_STOP),
     kind("lxc-destroy", GUEST_DATA),
     kind("pvenode", HARD_STOP).verbs("stopall"),
     kind("pvecm", "takes a node out of the cluster").verbs("delnode"),
-    kind("pvesm", "removes a storage or its volumes").verbs("remove, free, prune-backups").unless("--dry-run"),
+    kind("pvesm", "removes a storage or its volumes").verbs("remove, free, prune-backups").when(|call| !call.switches_on("dry-run")),
     kind("pvesh", "destroys a guest, a storage or a volume").verbs("delete")
         .when(|call| call.has_word("*/qemu/* */lxc/* *storage/* */disks/* */ceph/* *config/nodes/*") && !call.has_word("*/firewall/*")),
     kind("pvesh", "stops machines or destroys data").verbs("create, set")
@@ -151,16 +170,16 @@ const KINDS: &[Kind] = &[
     kind("proxmox-backup-client", "removes backups").verbs("prune, forget, snapshot forget, group forget").unless("--dry-run"),
 
     kind("docker podman nerdctl", CONTAINERS).valued(DOCKER_VALUES)
-        .verbs("system prune, system reset, volume prune, volume rm, volume remove, image prune, container prune, network prune, builder prune, buildx prune"),
+        .verbs("system prune, system reset, volume prune, volume rm, volume remove, image prune, container prune, network prune, \
+            builder prune, buildx prune, pod prune"),
     kind("docker podman docker-compose podman-compose", CONTAINERS).verbs("down, compose down").with("-v --volumes").valued(DOCKER_VALUES),
 ];
 
+static INDEX: LazyLock<Index<Kind>> = LazyLock::new(|| Index::of(KINDS, |kind| kind.programs));
+
 /// Why this one command is destructive, leaving aside what it runs in turn.
 pub fn judge(program: &str, words: &[Word], folder: Option<&str>) -> Option<String> {
-    let mut kinds = KINDS
-        .iter()
-        .filter(|kind| matches_any(kind.programs, program));
-    kinds.find_map(|kind| {
+    INDEX.rows(program).find_map(|kind| {
         let call = Call {
             program,
             words,
@@ -247,6 +266,19 @@ impl Call<'_> {
             .any(|word| matches_any(patterns, word.text()))
     }
 
+    /// Whether a switch of a Proxmox tool is given, and no value after it turns it off.
+    fn switches_on(&self, switch: &str) -> bool {
+        let texts = || self.words.iter().map(Word::text);
+        texts()
+            .zip(texts().skip(1).chain([""]))
+            .any(|(text, next)| {
+                let (name, value) = text.split_once('=').unwrap_or((text, next));
+                name.starts_with('-')
+                    && name.trim_start_matches('-').eq_ignore_ascii_case(switch)
+                    && !matches_any("0 no off false", value)
+            })
+    }
+
     fn paths(&self) -> impl DoubleEndedIterator<Item = String> {
         self.arguments
             .operands
@@ -263,6 +295,13 @@ fn names_service(call: &Call) -> bool {
 }
 
 fn is_forced(call: &Call) -> bool {
-    let is_off = call.words.windows(2).any(|pair| matches!(pair, [option, value] if option.text().ends_with("-force") && value.text() == "0"));
-    call.has_word("--force -force --force=1") && !is_off
+    call.switches_on("force")
+}
+
+fn frees_unused_disk(call: &Call) -> bool {
+    call.has_word("--delete* -delete") && call.has_word("unused* *,unused* --delete=unused*")
+}
+
+fn could_be_disk(path: &str) -> bool {
+    path.chars().eq([UNKNOWN]) || is_disk(path)
 }

@@ -1,6 +1,7 @@
 //! Recognising commands that destroy data or stop machines. A guard against accidents, not a sandbox.
 
 mod arguments;
+mod index;
 mod kinds;
 mod targets;
 #[cfg(test)]

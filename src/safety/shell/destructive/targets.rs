@@ -26,8 +26,10 @@ const SYSTEM_FOLDERS: &[&str] = &[
     "/var",
     "/var/lib",
 ];
-const PROXMOX_SERVICES: &str = "pve* proxmox* corosync* pmxcfs qmeventd* spiceproxy* watchdog-mux* lxc* ceph* kvm qemu-system* \
+const PROXMOX_SERVICES: &str = "pve* proxmox* corosync* pmxcfs qmeventd* spiceproxy* watchdog-mux* lxc* ceph* kvm* /usr/bin/kvm* qemu-system* \
     qemu.slice";
+
+const GUEST_DATA: &str = "*vm-*-disk-* *base-*-disk-* *vzdump-qemu-* *vzdump-lxc-* /var/lib/vz/images/* /var/lib/vz/dump/*";
 
 /// `path` as seen from `folder`, where that is known.
 pub fn resolve(folder: Option<&str>, path: &str) -> String {
@@ -48,6 +50,11 @@ pub fn effect_of_writing(path: &str) -> Option<&'static str> {
     } else {
         is_disk(path).then_some("overwrites a block device")
     }
+}
+
+/// A guest's disk image or backup archive, by Proxmox's names for them.
+pub fn is_guest_data(path: &str) -> bool {
+    matches_any(GUEST_DATA, path) && !matches_any("*.log *.notes", path)
 }
 
 /// The root, a folder that the system needs, or all that is in one.

@@ -65,6 +65,18 @@ fn sees_through_syntax_and_wrappers() {
 }
 
 #[test]
+fn tells_an_admins_commands_apart() {
+    let missed = include_str!("destructive.txt")
+        .lines()
+        .filter(|command| destructive(command).is_none());
+    let flagged = include_str!("ordinary.txt")
+        .lines()
+        .filter(|command| destructive(command).is_some());
+    let wrong: Vec<_> = missed.chain(flagged).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
 fn knows_each_kind() {
     assert_all_flagged(
         r"rm -R x

@@ -1,6 +1,9 @@
 //! Programs that run another command.
 
+use std::sync::LazyLock;
+
 use super::arguments::Arguments;
+use super::index::Index;
 use crate::safety::shell::path::matches_any;
 use crate::safety::shell::syntax::{UNKNOWN, Word};
 
@@ -117,6 +120,9 @@ const WRAPPERS: &[Wrapper] = &[
     runs("lvm", &[], ""),
 ];
 
+static INDEX: LazyLock<Index<Wrapper>> =
+    LazyLock::new(|| Index::of(WRAPPERS, |wrapper| wrapper.programs));
+
 /// Everything that `program` would run with these arguments.
 pub fn unwrap<'a>(program: &str, words: &'a [Word]) -> Vec<Inner<'a>> {
     let texts = || words.iter().map(Word::text);
@@ -134,9 +140,8 @@ pub fn unwrap<'a>(program: &str, words: &'a [Word]) -> Vec<Inner<'a>> {
         }
         _ if matches_any(SHELLS, program) => shell(words),
         _ if matches_any(INTERPRETERS, program) => interpreter(words),
-        _ => WRAPPERS
-            .iter()
-            .filter(|wrapper| matches_any(wrapper.programs, program))
+        _ => INDEX
+            .rows(program)
             .find_map(|wrapper| wrapper.inner(program, words)),
     };
     inner.into_iter().collect()
@@ -162,13 +167,15 @@ impl Wrapper {
             let words = first.into_iter().chain(command.iter().map(Word::text));
             Inner::Script(words.collect::<Vec<_>>().join(" "))
         };
+        // Whoever writes `sudo -i 'a b'` means a command line, not a program with a space in its name.
+        let is_quoted_line = matches!(command, [only] if only.text().contains(' '));
         match arguments.value(self.script) {
             Some(script) => Some(joined(Some(script))),
             // The operands of `at` are a time.
             None if command.is_empty() || program == "at" => {
                 self.opens_shell.then_some(Inner::MaybeScriptOnStdin)
             }
-            None if self.joins => Some(joined(None)),
+            None if self.joins || is_quoted_line => Some(joined(None)),
             None => Some(Inner::Command(command)),
         }
     }

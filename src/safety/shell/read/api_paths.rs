@@ -51,6 +51,7 @@ fn refusal(path: &str) -> Option<&'static str> {
         | ["access", "domains", _, ..]
         | ["cluster", "acme", "plugins", ..]
         | ["cluster", "acme", "account", _, ..]
+        | ["cluster", "metrics", "server", _, ..]
         | ["cluster", "sdn", "dns", ..]
         | ["cluster", "sdn", "ipams"]
         | ["cluster", "sdn", "ipams", _]
@@ -93,6 +94,7 @@ mod tests {
             ("/nodes/a/qemu/100/cloudinit/dump", SECRETS),
             ("/access/domains/sso", SECRETS),
             ("/cluster/acme/plugins", SECRETS),
+            ("/cluster/metrics/server/otel", SECRETS),
             ("/nodes/a/scan/nfs", OUTBOUND),
             ("/nodes/a/query-oci-repo-tags", OUTBOUND),
             ("/cluster/acme/tos", OUTBOUND),

@@ -1,5 +1,7 @@
 //! Holding a command's words against the rules for its program.
 
+use std::ops::Range;
+
 use super::rule::{Operand, Quirk, Reach, Rule, Value};
 use super::{secrets, table};
 use crate::safety::shell::path::matches_any;
@@ -15,6 +17,7 @@ pub struct Checked {
     /// Shell text for each path whose content is read.
     pub reads: Vec<(Reach, String)>,
     pub has_glob: bool,
+    pub prints_whole_lines: bool,
     pub guest: Option<u32>,
 }
 
@@ -25,15 +28,27 @@ enum Miss {
     /// A fault before the subcommand, which another rule may yet accept.
     Early(String),
     Fault(String),
+    /// The command is listed, but not for this file.
+    Secret(String),
 }
 
 pub fn command(program: &str, arguments: &[Word]) -> Result<Checked, String> {
     let rules = || table::rules().filter(|rule| matches_any(rule.programs, program));
+    if let [only] = arguments
+        && matches!(only.text(), "--help" | "--version")
+        && matches_any(table::EXPLAIN_THEMSELVES, program)
+    {
+        return Ok(Checked {
+            words: vec![program.to_owned(), only.text().to_owned()],
+            ..Checked::default()
+        });
+    }
     let (mut unknown_verb, mut early) = (None::<String>, None);
     for rule in rules() {
         let why = match Reading::new(rule, program, arguments).check() {
             Ok(checked) => return Ok(checked),
             Err(Miss::Fault(why)) => why,
+            Err(Miss::Secret(why)) => return Err(format!("{why} {OTHERWISE}")),
             Err(Miss::Early(why)) => {
                 early.get_or_insert(why);
                 continue;
@@ -46,12 +61,9 @@ pub fn command(program: &str, arguments: &[Word]) -> Result<Checked, String> {
                 continue;
             }
         };
-        let advice = if rule.hint.is_empty() {
-            OTHERWISE
-        } else {
-            rule.hint
-        };
-        return Err(format!("{why} {advice}"));
+        let advice = [why.as_str(), rule.hint, OTHERWISE];
+        let said: Vec<_> = advice.into_iter().filter(|part| !part.is_empty()).collect();
+        return Err(said.join(" "));
     }
     Err(match (unknown_verb, early) {
         (Some(verb), _) => format!(
@@ -72,17 +84,19 @@ pub fn command(program: &str, arguments: &[Word]) -> Result<Checked, String> {
 }
 
 pub fn vmid(text: &str) -> Result<u32, String> {
-    count(text)
-        .filter(|vmid| *vmid >= 100)
-        .ok_or_else(|| format!("`{}` is not a VMID.", shown(text)))
+    number(text, 100..1_000_000_000).ok_or_else(|| format!("`{}` is not a VMID.", shown(text)))
 }
 
-/// Small enough that no program's counter wraps to zero, which means "for ever".
+/// To many programs zero means "for ever", and a huge count comes to the same.
 fn count(text: &str) -> Option<u32> {
+    number(text, 1..10_000)
+}
+
+fn number(text: &str, range: Range<u32>) -> Option<u32> {
     let is_plain = text.starts_with(|c| matches!(c, '1'..='9'));
     text.parse()
         .ok()
-        .filter(|number| is_plain && *number < 1_000_000_000)
+        .filter(|number| is_plain && range.contains(number))
 }
 
 /// One rule's pass over the arguments.
@@ -94,6 +108,7 @@ struct Reading<'a> {
     options: Vec<String>,
     /// Each operand, with its place in `checked.words`.
     operands: Vec<(usize, &'a Word)>,
+    secret: Option<String>,
     checked: Checked,
 }
 
@@ -106,6 +121,7 @@ impl<'a> Reading<'a> {
             verb: String::new(),
             options: Vec::new(),
             operands: Vec::new(),
+            secret: None,
             checked: Checked {
                 words: vec![program.to_owned()],
                 ..Checked::default()
@@ -162,6 +178,11 @@ impl<'a> Reading<'a> {
         self.check_operands()
             .and_then(|()| self.check_ending())
             .map_err(Miss::Fault)?;
+        if let Some(why) = self.secret {
+            return Err(Miss::Secret(why));
+        }
+        let unless = self.rule.whole_lines_unless;
+        self.checked.prints_whole_lines = unless.is_some_and(|options| !self.was_given(options));
         Ok(self.checked)
     }
 
@@ -250,7 +271,7 @@ impl<'a> Reading<'a> {
         match kind {
             Value::Text => Ok(()),
             Value::Count if count(value).is_some() => Ok(()),
-            Value::Vetted if (self.rule.accepts_value)(value) => Ok(()),
+            Value::Vetted if (self.rule.accepts_value)(option, value) => Ok(()),
             Value::File => self.read(Reach::File, &Word::literal(value)),
             _ => Err(format!(
                 "`{}` is not a listed value for `{} {option}`.",
@@ -318,7 +339,8 @@ impl<'a> Reading<'a> {
             ));
         }
         if let Some(why) = secrets::fault_in_spelling(path.text(), path.is_glob(), reach) {
-            return Err(format!("`{}` {why}.", shown(path.text())));
+            self.secret
+                .get_or_insert_with(|| format!("`{}` {why}.", shown(path.text())));
         }
         self.checked.reads.push((reach, path_pattern(path)));
         Ok(())

@@ -10,7 +10,6 @@ mod table;
 mod tests;
 
 pub use self::api_paths::api_path_refusal;
-pub use self::guard::GUARD_REFUSED;
 
 use super::syntax::{self, UNKNOWN, Word};
 use super::{join, shown};
@@ -106,7 +105,7 @@ fn check_words(words: &[Word]) -> Result<ReadCommand, String> {
     };
     let checked = check::command(program, arguments)?;
     let mut line = checked.words.join(" ");
-    let mut script = guard::before(&line, &checked.reads);
+    let mut script = guard::around(&line, &checked);
     if let Some(vmid) = container {
         // Links and globs mean something only inside the container, so its own shell looks.
         let needs_shell = checked.has_glob || !checked.reads.is_empty();

@@ -49,7 +49,7 @@ pub enum Value {
     Optional,
     /// `=`: any text.
     Text,
-    /// `#`: a whole number from 1.
+    /// `#`: a whole number from 1 to 9,999.
     Count,
     /// `<`: a file whose content is read.
     File,
@@ -66,7 +66,8 @@ pub struct Rule {
     pub bundles: bool,
     options: &'static str,
     pub required: &'static str,
-    pub accepts_value: fn(&str) -> bool,
+    pub accepts_value: fn(&str, &str) -> bool,
+    pub whole_lines_unless: Option<&'static str>,
     pub first: &'static [Operand],
     pub rest: Option<Operand>,
     pub quirk: Option<Quirk>,
@@ -85,7 +86,8 @@ pub const fn allow(programs: &'static str) -> Rule {
         bundles: true,
         options: "",
         required: "",
-        accepts_value: |_| false,
+        accepts_value: |_, _| false,
+        whole_lines_unless: None,
         first: &[],
         rest: None,
         quirk: None,
@@ -137,7 +139,21 @@ impl Rule {
         Self { required, ..self }
     }
 
-    pub const fn vetting(self, accepts_value: fn(&str) -> bool) -> Self {
+    /// It prints lines from their start, unless one of these space-separated options is given.
+    /// A password in its output can then be found by its label and masked.
+    pub const fn whole_lines_unless(self, options: &'static str) -> Self {
+        Self {
+            whole_lines_unless: Some(options),
+            ..self
+        }
+    }
+
+    pub const fn whole_lines(self) -> Self {
+        self.whole_lines_unless("")
+    }
+
+    /// `accepts_value` gets the option and its value.
+    pub const fn vetting(self, accepts_value: fn(&str, &str) -> bool) -> Self {
         Self {
             accepts_value,
             ..self
@@ -214,10 +230,8 @@ impl Rule {
     }
 
     pub fn option_names(&self) -> String {
-        self.listed_options()
-            .map(|(name, _)| name)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let names: Vec<_> = self.listed_options().map(|(name, _)| name).collect();
+        names.join(" ")
     }
 
     pub fn verb_list(&self) -> impl Iterator<Item = &'static str> {

@@ -1,3 +1,4 @@
+use super::guard::GUARD_REFUSED;
 use super::*;
 
 fn refusal(command: &str) -> String {
@@ -5,6 +6,15 @@ fn refusal(command: &str) -> String {
         Err(Error::Refused(why)) => why,
         other => panic!("{command}: {other:?}"),
     }
+}
+
+#[test]
+fn everyday_diagnostics_pass() {
+    let refused: Vec<_> = include_str!("everyday.txt")
+        .lines()
+        .filter_map(|command| Some(format!("{command}: {}", check_read_only(command).err()?)))
+        .collect();
+    assert!(refused.is_empty(), "{refused:#?}");
 }
 
 #[test]
@@ -22,7 +32,7 @@ fn a_refusal_names_the_word_and_the_way_out() {
         ("zpool destroy tank", ["`zpool destroy`", "status, list"]),
         ("vmstat 1", ["for ever", "`1 5`"]),
         ("cat /etc//pve/./priv/token.cfg", ["token.cfg`", "secrets"]),
-        ("cat /tank/a", ["`/tank/a`", "/var/log"]),
+        ("cat /var/lib/ceph/a", ["`/var/lib/ceph/a`", "databases"]),
         ("pct exec 200 -- sh -c true", ["`sh`", "command itself"]),
         (
             "pct exec 200 -- pct exec 201 -- ls",
@@ -71,7 +81,7 @@ fn knows_the_guest_that_a_command_is_aimed_at() {
 mod guard {
     use std::fs;
     use std::os::unix::fs::{PermissionsExt, symlink};
-    use std::process::{Command, Stdio};
+    use std::process::{Command, Output, Stdio};
 
     use super::*;
 
@@ -104,7 +114,8 @@ mod guard {
                 ("pve/lxc", "nodes/a/lxc"),
                 ("logs/innocent", "../pve/priv/token.cfg"),
                 ("endless", "/dev/zero"),
-                ("elsewhere", "/var/no-such-file"),
+                ("elsewhere", "/var/lib/no-such-file"),
+                ("packed.gz", "pve/priv/token.cfg"),
                 ("environment", "/proc/self/environ"),
             ] {
                 symlink(target, root.path().join(link)).unwrap();
@@ -112,15 +123,19 @@ mod guard {
             Self(root)
         }
 
-        fn run(&self, command: &str) -> Result<String> {
+        fn output(&self, command: &str) -> Output {
             let root = self.0.path();
-            let output = Command::new("sh")
+            Command::new("sh")
                 .args(["-c", &check_read_only(command).unwrap().script()])
                 .current_dir(root)
                 .env("PATH", format!("{}/bin:/usr/bin:/bin", root.display()))
                 .stdin(Stdio::null())
                 .output()
-                .unwrap();
+                .unwrap()
+        }
+
+        fn run(&self, command: &str) -> Result<String> {
+            let output = self.output(command);
             let [stdout, stderr] =
                 [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
             assert!(
@@ -150,14 +165,17 @@ mod guard {
             ("grep -r . pve", "folder with secret files"),
             ("grep -r . pve/lxc/..", "folder with secret files"),
             ("grep -r .", "folder with secret files"),
+            ("grep -ro '[a-z-]*$' pve/nodes/a/qemu-server", "qm config"),
+            ("cut -c12- pve/nodes/a/qemu-server/101.conf", "qm config"),
+            ("tail -c 15 pve/nodes/a/qemu-server/101.conf", "qm config"),
             (
-                "grep -r . pve/nodes/a/qemu-server",
-                "folder with secret files",
+                "grep --color=always pass pve/nodes/a/qemu-server/101.conf",
+                "qm config",
             ),
-            ("cat pve/nodes/a/qemu-server/101.conf", "qm config"),
             ("diff logs odd", "is a folder"),
             ("head -c1 endless", "is a device"),
-            ("cat elsewhere", "is outside"),
+            ("cat elsewhere", "databases"),
+            ("zcat -f packed", "holds secrets"),
             ("pct exec 200 -- cat priv/*", "holds secrets"),
         ] {
             let error = node.run(command).expect_err(command);
@@ -172,6 +190,15 @@ mod guard {
             ("cat pve/lxc/*.conf", "hostname: db"),
             ("grep -rn hostname pve/lxc", "200.conf:1:hostname: db"),
             ("cat pve/nodes/a/qemu-server/100.conf", "name: web"),
+            ("cat -n pve/nodes/a/qemu-server/*", "cipassword: ****"),
+            (
+                "grep -r . pve/nodes/a/qemu-server",
+                "101.conf:cipassword: ****",
+            ),
+            (
+                "tail -n1 pve/nodes/a/qemu-server/101.conf",
+                "cipassword: ****",
+            ),
             ("grep -r . logs", "started"),
             ("cat logs/\"it's \"*", "started"),
             ("cat od*/*", "dash"),
@@ -182,6 +209,15 @@ mod guard {
         ] {
             let output = node.run(command).expect(command);
             assert!(output.contains(expected), "{command}: {output}");
+        }
+    }
+
+    #[test]
+    fn masking_keeps_the_exit_code() {
+        let node = Node::new();
+        for (word, code) in [("win", 0), ("absent", 1)] {
+            let command = format!("grep {word} pve/nodes/a/qemu-server/101.conf");
+            assert_eq!(node.output(&command).status.code(), Some(code));
         }
     }
 

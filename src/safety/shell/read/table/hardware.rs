@@ -5,7 +5,7 @@ use crate::safety::shell::read::rule::{Rule, allow};
 
 #[rustfmt::skip]
 pub const RULES: &[Rule] = &[
-    allow("lspci").options("-bDkmnPtv -ds=").examples(&["lspci -nnk -s 01:00"], &["lspci -F /etc/shadow", "lspci -Q"]),
+    allow("lspci").options("-bDkmnPtvx -ds=").examples(&["lspci -nnk -s 01:00"], &["lspci -F /etc/shadow", "lspci -Q"]),
     allow("lsusb").options("-tv -ds= --tree --verbose").examples(&["lsusb -t"], &["lsusb -D /etc/shadow"]),
     allow("lshw").word_options("-short -businfo -json -xml -numeric -sanitize -quiet -class= -C= -c=")
         .examples(&["lshw -short -class disk"], &["lshw -dump x"]),
@@ -20,11 +20,13 @@ pub const RULES: &[Rule] = &[
             --facility= --since= --until= --time-format=")
         .examples(&["dmesg -T --level=err,warn"], &["dmesg -Tc", "dmesg --cle", "dmesg -w", "dmesg -F /etc/shadow", "dmesg -n 1"]),
     allow("sensors").options("-Afju").any(Text).examples(&["sensors -j"], &["sensors -s", "sensors -c /etc/shadow"]),
-    allow("ipmitool").verbs("sensor list, sdr list, sdr elist, sdr type, sel list, sel elist, sel info, chassis status, mc info, fru print")
+    allow("ipmitool").verbs("sensor list, sdr list, sdr elist, sdr type, sel list, sel elist, sel info, chassis status, \
+            chassis power status, power status, mc info, fru print, dcmi power reading")
         .any(Text).examples(&["ipmitool sel elist"], &["ipmitool sel clear", "ipmitool chassis power off"]),
     allow("ipmitool").verbs("sensor, sdr, fru").examples(&["ipmitool sensor"], &["ipmitool sensor thresh a b 1"]),
     allow("nvidia-smi").word_options("-L -q -d= -i= --query-gpu= --format=").examples(&["nvidia-smi -q"], &["nvidia-smi -l", "nvidia-smi -r"]),
     allow("numactl").options("-Hs --hardware --show").requires("-H -s --hardware --show").examples(&["numactl -H"], &["numactl id"]),
+    allow("numastat").options("-cmnz -p=").any(Text).examples(&["numastat -m"], &["numad"]),
     allow("udevadm").verbs("info").options("-a -npq= --attribute-walk --name= --path= --query=").any(Name)
         .examples(&["udevadm info /dev/sda"], &["udevadm trigger", "udevadm info -c"]),
     allow("efibootmgr").options("-v --verbose").examples(&["efibootmgr -v"], &["efibootmgr -B -b 1"]),

@@ -24,6 +24,11 @@ const SUBJECTS: &[&[Rule]] = &[
     packages::RULES,
 ];
 
+/// These may also be given `--help` or `--version` alone. Others could read either as a bundle.
+pub const EXPLAIN_THEMSELVES: &str = "zfs zpool smartctl nvme lsblk lvs vgs pvs mdadm btrfs qemu-img kvm \
+    qemu-system-x86_64 lxc-ls lxc-info systemctl journalctl coredumpctl dmesg dmidecode ss ps ethtool iptables nft \
+    chronyc sensors apt apt-get apt-cache dpkg dpkg-query docker grep find ls df du";
+
 const ALTERNATIVES: &[(&str, &str)] = &[
     ("*/*", "Name the program without a path."),
     ("*=*", "Leave out the variable."),
@@ -34,8 +39,7 @@ const ALTERNATIVES: &[(&str, &str)] = &[
     ("less more vi vim nano view", "Use cat, head or tail."),
     ("awk gawk mawk jq rg", "Use grep or cut."),
     ("htop atop btop iotop", "Use `top -bn1`, ps or iostat."),
-    ("ifconfig route arp brctl", "Use ip or bridge."),
-    ("apt-get aptitude", "Use `apt list` or apt-cache."),
+    ("aptitude", "Use `apt list` or apt-cache."),
     ("service", "Use `systemctl status`."),
     ("xxd", "Use hexdump or od."),
     ("cd", "Give full paths."),

@@ -8,7 +8,7 @@ use crate::safety::shell::read::rule::{Rule, allow};
 const fn iproute(program: &'static str) -> Rule {
     allow(program)
     .word_options(
-        "-4 -6 -br -brief --brief -c -color --color -d -details -h -human -j -json --json -o -oneline -p -pretty -r -s -stats -statistics",
+        "-4 -6 -br -brief --brief -c -color --color -compressvlans -d -details -h -human -j -json --json -o -oneline -p -pretty -r -s -stats -statistics",
     )
     .options_may_lead()
     .any(Text)
@@ -27,6 +27,11 @@ pub const RULES: &[Rule] = &[
     allow("ss").options("-046aeHilmnOoprstuwx -Af= --all --listening --numeric --processes --tcp --udp --unix --summary --info --no-header").any(Text)
         .examples(&["ss -tlnp", "ss -tn state established '( dport = :22 )'"], &["ss -K dport = 9", "ss -D x", "ss -F /etc/shadow", "ss -E"]),
     allow("netstat").options("-46aegilnoprstuwWx").examples(&["netstat -tulpn"], &["netstat -c", "netstat 1"]),
+    allow("ifconfig").word_options("-a -s").first(&[Text]).examples(&["ifconfig -a", "ifconfig vmbr0"], &["ifconfig vmbr0 down"]),
+    allow("route").options("-46en").examples(&["route -n"], &["route del default"]),
+    allow("arp").options("-aenv -i=").examples(&["arp -an"], &["arp -d a", "arp -f x"]),
+    allow("brctl").verbs("show, showmacs, showstp").any(Text).examples(&["brctl show"], &["brctl delbr vmbr0"]),
+    allow("wg").verbs("show").or_no_verb().first(&[Text]).examples(&["wg show"], &["wg show wg0 private-key", "wg showconf wg0"]),
     allow("ethtool").word_options("-a -c -g -i -k -l -m -P -S -T --driver --statistics --show-features --show-ring --show-eee").first(&[Text])
         .examples(&["ethtool eno1", "ethtool -S eno1"], &["ethtool -K eno1 tso off", "ethtool -r eno1", "ethtool -p eno1"]),
     allow("hostname").options("-AdfiIs --fqdn --short --domain --ip-address --all-ip-addresses")
@@ -38,9 +43,10 @@ pub const RULES: &[Rule] = &[
     allow("host").options("-46av -tW=").any(Text).examples(&["host -t mx example.org"], &["host -w example.org"]),
     allow("nslookup").any(Text).examples(&["nslookup example.org"], &["nslookup -x"]),
     allow("ifquery").options("-aclr --all --check --list --running").any(Text).examples(&["ifquery -a -c"], &["ifquery -i /etc/shadow", "ifreload -a"]),
-    allow("iptables ip6tables").options("-LSnvx -t= --list --list-rules --numeric --verbose --line-numbers --table=")
+    allow("iptables ip6tables").options("-LSnvwx -t= --list --list-rules --numeric --verbose --line-numbers --table=")
         .requires("-L -S --list --list-rules").first(&[Text]).examples(&["iptables -t nat -nvL"], &["iptables -F", "iptables -L -Z"]),
     allow("iptables-save ip6tables-save").options("-c -t=").examples(&["iptables-save"], &["iptables-save -f x"]),
+    allow("ipset").verbs("list").word_options("-n -t -name -terse").first(&[Text]).examples(&["ipset list -n"], &["ipset flush", "ipset list -file x"]),
     allow("nft").verbs("list").options("-ajnst").options_may_lead().any(Vetted(not_a_name))
         .examples(&["nft -a list ruleset"], &["nft flush ruleset", "nft list 'ruleset; flush ruleset'"]),
     allow("ovs-vsctl").verbs("show, list-br").examples(&["ovs-vsctl show"], &["ovs-vsctl show -- del-br a"]),

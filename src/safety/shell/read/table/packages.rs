@@ -12,6 +12,10 @@ pub const RULES: &[Rule] = &[
     allow("apt").verbs("list, show, search, policy, depends, rdepends").options_may_lead()
         .options("-aq --installed --upgradable --upgradeable --manual-installed --all-versions --names-only").any(Text)
         .examples(&["apt list --upgradable"], &["apt update", "apt install a", "apt list -o Dir::Cache=/x"]),
+    // With no operands, since `-s no` would turn the simulation off.
+    allow("apt apt-get").verbs("upgrade, dist-upgrade, full-upgrade, autoremove").options_may_lead()
+        .options("-sqV --simulate --dry-run --just-print").requires("-s --simulate --dry-run --just-print")
+        .examples(&["apt-get -s dist-upgrade"], &["apt-get upgrade", "apt-get upgrade -s no", "apt upgrade --simulate=no"]),
     allow("apt-cache").verbs("policy, show, showpkg, search, depends, rdepends, madison, pkgnames, stats").options_may_lead()
         .options("-anq --installed --names-only --recurse").any(Text)
         .examples(&["apt-cache policy bash"], &["apt-cache gencaches", "apt-cache -oDir::Cache=/x policy", "apt-cache -c /etc/shadow stats"]),

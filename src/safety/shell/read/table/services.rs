@@ -17,7 +17,7 @@ pub const RULES: &[Rule] = &[
     // The digits are for `-b -1`.
     allow("journalctl")
         .options("-aeklmqrx0123456789 -bn? -FgoptuSU= --all --catalog --dmesg --disk-usage --full --list-boots --merge --no-hostname --no-pager \
-            --pager-end --quiet --reverse --system --utc --verify --boot? --lines? --case-sensitive? --facility= --field= --grep= --identifier= \
+            --no-tail --no-full --header --fields --pager-end --quiet --reverse --system --utc --verify --boot? --lines? --case-sensitive? --facility= --field= --grep= --identifier= \
             --output= --output-fields= --priority= --since= --until= --unit= --cursor= --after-cursor=")
         .any(Text).hint("To watch a log, call again with -n or --since.")
         .examples(&["journalctl -u pveproxy --since '1 hour ago' -n 100", "journalctl -b -1 -p err", "journalctl -xeu a _PID=1"],
@@ -34,5 +34,9 @@ pub const RULES: &[Rule] = &[
     allow("networkctl resolvectl bootctl").verbs("status, list").or_no_verb().options_may_lead().options("--no-pager").any(Text)
         .examples(&["resolvectl status"], &["bootctl install", "networkctl down a"]),
     allow("systemd-cgls").options("-al --no-pager").any(Text).examples(&["systemd-cgls"], &["systemd-run id"]),
+    // Not inspect or top, which show a container's environment.
+    allow("docker").verbs("ps, images, logs, port, version, info, system df, container ls, image ls, volume ls, network ls, compose ls")
+        .options("-aqtv -n= --all --quiet --no-trunc --size --timestamps --filter= --format= --tail= --since= --until=").any(Text)
+        .examples(&["docker ps -a", "docker logs --tail 50 web"], &["docker logs -f web", "docker inspect web", "docker -H a ps", "docker stats"]),
     allow("systemd-detect-virt aa-status mailq").examples(&["systemd-detect-virt"], &["mailq -q"]),
 ];
