@@ -54,6 +54,7 @@ pub struct BackupJob {
     pub next_run: u64,
     pub storage: String,
     pub mode: String,
+    pub compress: String,
     pub node: String,
     pub all: bool,
     pub vmid: String,

@@ -13,7 +13,7 @@ const MAX_ITEMS: u64 = 256;
 const MAX_PROBLEMS: usize = 8;
 
 /// The arguments in the schema's own types, with defaults filled in. Errors never echo a value.
-pub fn check(schema: &Object, open_flags: &[String], arguments: Object) -> Result<Object> {
+pub fn check(schema: &Object, optional: &[String], arguments: Object) -> Result<Object> {
     let none = Object::new();
     let properties = schema
         .get("properties")
@@ -46,7 +46,7 @@ pub fn check(schema: &Object, open_flags: &[String], arguments: Object) -> Resul
             None if required.iter().any(|needed| needed == name) => {
                 problems.push(format!("{name} is required."))
             }
-            None if open_flags.contains(name) => {}
+            None if optional.contains(name) => {}
             None => checked.extend(fallback(property).map(|value| (name.clone(), value))),
         }
     }
@@ -249,11 +249,11 @@ mod tests {
 
     fn checked(arguments: Value) -> Result<Value> {
         let fields = Fields::of::<Input>();
-        let open_flags = fields.open_flags.clone();
+        let optional = fields.optional.clone();
         let schema = fields.into_schema(Object::new());
         check(
             &schema,
-            &open_flags,
+            &optional,
             serde_json::from_value(arguments).unwrap(),
         )
         .map(Value::Object)

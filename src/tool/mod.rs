@@ -42,7 +42,7 @@ pub struct Tool {
     offered: Offered,
     fields: fn() -> Fields,
     schema: OnceLock<Arc<Object>>,
-    open_flags: OnceLock<Vec<String>>,
+    optional: OnceLock<Vec<String>>,
     handler: Handler,
 }
 
@@ -134,7 +134,7 @@ impl Tool {
             },
             fields: Fields::of::<I>,
             schema: OnceLock::new(),
-            open_flags: OnceLock::new(),
+            optional: OnceLock::new(),
             handler: Box::new(move |context, arguments| {
                 let handling = handler(context, parse(arguments)?);
                 Ok(Box::pin(async { handling.await.map(Into::into) }))
@@ -222,8 +222,8 @@ impl Tool {
 
     /// The arguments as the schema describes them, and those among them that the dispatcher handles.
     pub fn check(&self, arguments: Object) -> Result<(Value, Controls)> {
-        let open_flags = self.open_flags.get_or_init(|| (self.fields)().open_flags);
-        let arguments = Value::Object(arguments::check(self.schema(), open_flags, arguments)?);
+        let optional = self.optional.get_or_init(|| (self.fields)().optional);
+        let arguments = Value::Object(arguments::check(self.schema(), optional, arguments)?);
         let controls = parse(&arguments)?;
         Ok((arguments, controls))
     }

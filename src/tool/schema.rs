@@ -2,7 +2,7 @@
 //!
 //! The schema is also what [`super::arguments`] enforces, so a bound or default is stated once:
 //! `#[schemars(range(min = 1, max = 100), extend("default" = 10))]`. Flags, lists and maps may
-//! always be left out; only an `Option<bool>` then stays unset.
+//! always be left out; only an `Option` then stays unset.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -26,8 +26,8 @@ const KEPT: [&str; 9] = [
 pub struct Fields {
     properties: Object,
     required: Vec<Value>,
-    /// The flags for which left out differs from false.
-    pub open_flags: Vec<String>,
+    /// The arguments for which left out differs from false or empty.
+    pub optional: Vec<String>,
 }
 
 impl Fields {
@@ -54,15 +54,13 @@ impl Fields {
             .and_then(Value::as_array)
             .into_iter()
             .flatten();
-        let is_open = |(name, property): &(&String, &Value)| {
-            property.get("type").is_some_and(|kind| kind == "boolean")
-                && property.get("default").is_none()
-                && !required.clone().any(|needed| needed == *name)
+        let is_optional = |(name, property): &(&String, &Value)| {
+            property.get("default").is_none() && !required.clone().any(|needed| needed == *name)
         };
         Self {
-            open_flags: properties
+            optional: properties
                 .iter()
-                .filter(is_open)
+                .filter(is_optional)
                 .map(|(name, _)| name.clone())
                 .collect(),
             required: required.filter(has_no_fallback).cloned().collect(),

@@ -9,10 +9,13 @@
 
 mod support;
 
+mod insight;
 mod lifecycle;
 #[cfg(unix)]
 mod live;
+mod prompts;
 mod provision;
+mod retention;
 mod setup;
 #[cfg(unix)]
 mod ssh;

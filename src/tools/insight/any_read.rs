@@ -140,7 +140,7 @@ mod tests {
 
         #[test]
         fn no_spelling_reaches_a_guests_files(
-            spelling in "(/api2/json|api2/json/)?/?nodes/a/qemu/100(/|//|%2F|%252F|/\\./|/x/\\.\\./)(agent|AGENT|%61gent)(/|%2f|\\\\)file(-|%2D|%252D)read(/|\\?|%3F|#| |\\?file=x)?"
+            spelling in "(/?api2/json/)?/?nodes/a/qemu/100(/|//|%2F|%252F|/\\./|/x/\\.\\./)(agent|AGENT|%61gent)(/|%2f|\\\\)file(-|%2D|%252D)read(/|\\?|%3F|#| |\\?file=x)?"
         ) {
             prop_assert!(request(&spelling, BTreeMap::new()).is_err());
         }

@@ -125,7 +125,7 @@ pub async fn get(cx: Context, input: Input) -> Result<Reply> {
     let rows: Vec<_> = rows.collect();
     if rows.is_empty() {
         return Ok(Reply::new(format!(
-            "{name} has no figures for the last {timeframe}: it was off, or is new."
+            "{name} has no figures for the last {timeframe}. Proxmox records none while it is off."
         )));
     }
     let filled = figures

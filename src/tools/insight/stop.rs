@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::Plan;
 use crate::proxmox::{Api, TaskState, Upid, Vmid, Waiter};
 use crate::render::{inline, when};
@@ -13,7 +13,7 @@ use crate::safety::Risk;
 use crate::tool::Context;
 
 /// Proxmox gives a worker 5 s to end before it kills it.
-const ENDING: Duration = Duration::from_secs(8);
+const ENDING: Duration = Duration::from_secs(6);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -22,7 +22,7 @@ pub struct Input {
 
 pub async fn plan(cx: Context, Input { upid }: Input) -> Result<Plan> {
     let summary = format!(
-        "Stop task {}{} on {}",
+        "Tell task {}{} on {} to stop",
         upid.kind(),
         when(
             !upid.subject().is_empty(),
@@ -80,11 +80,7 @@ fn guest_of(upid: &Upid) -> Option<u32> {
 
 async fn aftermath(api: Api, waiter: Waiter, upid: Upid) -> Result<String> {
     let ending = match api.await_task(&upid, &waiter.for_up_to(ENDING)).await {
-        Ok(TaskState::Running) => {
-            return Err(Error::failed(
-                "The task was told to stop, but is still running. It may be stuck on a storage.",
-            ));
-        }
+        Ok(TaskState::Running) => return Ok("The task is STILL RUNNING, and may be stuck on a storage. Watch it with proxmox_get_task_log.".to_owned()),
         Ok(TaskState::Failed(why)) => format!("The task has ended: {}.", inline(&why)),
         Ok(_) => "The task finished before it could be stopped.".to_owned(),
         Err(error) => {

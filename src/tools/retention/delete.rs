@@ -45,7 +45,18 @@ pub async fn prune(cx: Context, input: Prune) -> Result<Plan> {
         .api
         .places("backup", input.node, Some(input.storage))
         .await?;
-    let place = only(places.found.iter())?;
+    // Of several storages with that name, a guest's backups go to its own node's.
+    let home = match input.vmid {
+        Some(vmid) if places.found.len() > 1 => {
+            cx.api.find_guest(vmid).await?.map(|guest| guest.node)
+        }
+        _ => None,
+    };
+    let at_home = places
+        .found
+        .iter()
+        .find(|place| Some(&place.node) == home.as_ref());
+    let place = at_home.map_or_else(|| only(places.found.iter()), Ok)?;
     let preview = storage_on(&place.node, &place.storage)
         .at("prunebackups")
         .param("prune-backups", &retention)

@@ -9,12 +9,13 @@ use crate::error::Result;
 use crate::proxmox::{
     Api, ApiError, Gathered, LogLine, NODE_PATIENCE, Task, TaskLog, TaskState, Upid, task_list,
 };
-use crate::render::{count, shorten};
+use crate::render::{count, now, shorten};
 
 const LISTED_TASKS: usize = 500;
 /// Per node: of failed tasks, and of later good ones that may have made up for them.
 const FAILED_LOGS: usize = 8;
 const GOOD_LOGS: usize = 2;
+const RECENT: u64 = 2 * 86_400;
 const LOG_PATIENCE: Duration = Duration::from_secs(6);
 const CAUSE_CHARS: usize = 200;
 
@@ -78,6 +79,19 @@ pub async fn history(api: &Api) -> Result<History> {
         );
     }
     history.of_jobs.reverse();
+    let is_recent_and_unread = |run: &&Run| {
+        run.log.is_none()
+            && is_of_several(&run.task)
+            && run.task.state().has_failed()
+            && run.task.endtime + RECENT > now()
+    };
+    let unread = runs.iter().filter(is_recent_and_unread).count();
+    history.gaps.extend((unread > 0).then(|| {
+        format!(
+            "Not read: {} of the last two days, past the newest {FAILED_LOGS} on a node",
+            count(unread, "failed job")
+        )
+    }));
     Ok(history)
 }
 
@@ -108,7 +122,7 @@ async fn runs_on(api: &Api, node: &str) -> Result<Vec<Run>, ApiError> {
     }
     let counts = |position: &usize| {
         tasks.get(*position).is_some_and(|task| {
-            task.id.is_empty() || latest_of_guest.get(task.id.as_str()) == Some(position)
+            is_of_several(task) || latest_of_guest.get(task.id.as_str()) == Some(position)
         })
     };
     let mut to_read: Vec<_> = positions(|task| task.state().has_failed())
@@ -147,8 +161,12 @@ async fn log_of(api: &Api, task: &Task) -> Result<TaskLog, String> {
         .map_err(|error| error.to_string())
 }
 
+fn is_of_several(task: &Task) -> bool {
+    task.id.parse::<u32>().is_err()
+}
+
 fn is_good_job(task: &Task) -> bool {
-    task.id.is_empty() && matches!(task.state(), TaskState::Finished | TaskState::Warned(_))
+    is_of_several(task) && matches!(task.state(), TaskState::Finished | TaskState::Warned(_))
 }
 
 impl History {

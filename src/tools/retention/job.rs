@@ -6,13 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::job_run;
-use super::keep::{Keep, prunes};
+use super::job_settings::{Settings, guests_in_words};
+use super::keep::prunes;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{
-    Api, BackupJob, Endpoint, Guest, NodeName, Row, StorageConfig, StorageId, Vmid, endpoint, pick,
-    vmids_in,
-};
+use crate::proxmox::{BackupJob, Guest, Row, StorageConfig, endpoint, vmids_in};
 use crate::render::{count, inline, listed, shorten, when};
 use crate::tool::Context;
 use crate::validated::{made_of, validated};
@@ -22,18 +20,6 @@ validated!(
     "a job id of up to 50 letters, digits and -_.:",
     |text| made_of(text, "-_.:", 50)
 );
-validated!(PoolName, "a pool's name", |text| made_of(text, "-_./", 128));
-validated!(
-    Schedule,
-    "a calendar event such as 02:00 or sat 03:30",
-    |text| made_of(text, " :,./*-~", 128)
-);
-validated!(Comment, "one line of at most 512 characters", |text| text
-    .chars()
-    .count()
-    <= 512
-    && !text.contains(char::is_control));
-
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
     action: Action,
@@ -49,36 +35,6 @@ enum Action {
     Update,
     Delete,
     Run,
-}
-
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
-struct Settings {
-    /// Such as 02:00 or sat 03:30
-    schedule: Option<Schedule>,
-    storage: Option<StorageId>,
-    /// The whole list. Or all, or pool
-    #[schemars(length(max = 5000))]
-    vmids: Vec<Vmid>,
-    all: bool,
-    /// With all
-    #[schemars(length(max = 5000))]
-    exclude: Vec<Vmid>,
-    pool: Option<PoolName>,
-    /// Only guests on this node
-    node: Option<NodeName>,
-    mode: Option<Mode>,
-    enabled: Option<bool>,
-    comment: Option<Comment>,
-    #[serde(flatten)]
-    keep: Keep,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Mode {
-    Snapshot,
-    Suspend,
-    Stop,
 }
 
 /// What a job's effects depend on.
@@ -105,11 +61,7 @@ pub async fn plan(
         Action::Update if !has_settings => {
             return Err(Error::failed("update needs a setting to change."));
         }
-        Action::Create
-            if settings.schedule.is_none()
-                || settings.storage.is_none()
-                || !settings.selects_guests() =>
-        {
+        Action::Create if !settings.is_complete() => {
             return Err(Error::failed(
                 "create needs schedule, storage, and one of vmids, all and pool.",
             ));
@@ -129,11 +81,11 @@ pub async fn plan(
             )));
         }
         (Action::Create, None) => {
-            settings.check(api, &world).await?;
+            settings.check(api, &world.guests, &world.storages).await?;
             // The web interface's choices. The API's own default is no compression.
             let request = endpoint!("/cluster/backup")
                 .param("id", &id)
-                .param("compress", "zstd")
+                .maybe("compress", settings.compress.is_none().then_some("zstd"))
                 .param("notes-template", "{{guestname}}");
             let (after, request) = settings.apply(&BackupJob::default(), request)?;
             (
@@ -150,7 +102,7 @@ pub async fn plan(
         }
         (Action::Run, Some(job)) => return job_run::plan(api, job, &world.guests).await,
         (Action::Update, Some(before)) => {
-            settings.check(api, &world).await?;
+            settings.check(api, &world.guests, &world.storages).await?;
             let (after, request) = settings.apply(before, job)?;
             (
                 Plan::single(format!("Update backup job {id}"), request.put()),
@@ -190,11 +142,7 @@ pub async fn plan(
         .effect(when(is_pruning && !is_covered.is_empty(), "Each run deletes the backups of its guests on that storage that the retention does not keep, whatever made them."))
         .notes(after.iter().map(|job| format!("It selects {} now.", count(job.selected(&world.guests).len(), "guest"))))
         .touching(dropped.iter().chain(harmed).copied());
-    let may_drop = before.is_some()
-        && (after.is_none()
-            || settings.selects_guests()
-            || settings.node.is_some()
-            || settings.enabled == Some(false));
+    let may_drop = before.is_some() && (after.is_none() || settings.may_narrow());
     if may_drop || is_new_harm {
         for job in before.into_iter().chain(&after) {
             if let Some(why) = job_run::blind_spot(api, job).await {
@@ -203,119 +151,6 @@ pub async fn plan(
         }
     }
     Ok(plan)
-}
-
-impl Settings {
-    fn selects_guests(&self) -> bool {
-        self.selectors().contains(&true)
-    }
-
-    fn selectors(&self) -> [bool; 3] {
-        [
-            !self.vmids.is_empty(),
-            self.all || !self.exclude.is_empty(),
-            self.pool.is_some(),
-        ]
-    }
-
-    /// Proxmox accepts a job that names what is not there, and it then fails at night.
-    async fn check(&self, api: &Api, world: &Surroundings) -> Result<()> {
-        if self
-            .selectors()
-            .into_iter()
-            .filter(|is_given| *is_given)
-            .count()
-            > 1
-        {
-            return Err(Error::failed(
-                "Give only one of vmids, all (with exclude) and pool.",
-            ));
-        }
-        let known: BTreeSet<_> = world.guests.iter().map(|guest| guest.vmid).collect();
-        let unknown: BTreeSet<_> = self
-            .vmids
-            .iter()
-            .map(|vmid| vmid.0)
-            .filter(|vmid| !known.contains(vmid))
-            .collect();
-        if !unknown.is_empty() {
-            return Err(Error::failed(format!(
-                "vmids: not there, or hidden from a token without VM.Audit: {}.",
-                guests_in_words(&unknown)
-            )));
-        }
-        let usable = || {
-            world
-                .storages
-                .iter()
-                .filter(|storage| storage.holds("backup") && !storage.disable)
-                .map(|storage| storage.id.as_str())
-        };
-        if let Some(storage) = self
-            .storage
-            .as_deref()
-            .filter(|storage| !usable().any(|id| id == *storage))
-        {
-            return Err(Error::failed(format!(
-                "No storage {storage} takes backups. Those that do: {}.",
-                listed(usable())
-            )));
-        }
-        if let Some(node) = &self.node {
-            pick(&api.nodes().await?, Some(node))?;
-        }
-        Ok(())
-    }
-
-    /// The job as it will be, and `request` with only what makes it so.
-    fn apply(&self, before: &BackupJob, mut request: Endpoint) -> Result<(BackupJob, Endpoint)> {
-        let mut job = before.clone();
-        if self.selects_guests() {
-            // Proxmox drops the other ways of selecting by itself.
-            job.all = self.vmids.is_empty() && self.pool.is_none();
-            job.vmid.clear();
-            job.pool.clear();
-            if !job.all {
-                job.exclude.clear();
-            }
-            request = request.flag_if("all", job.all);
-        }
-        let list = |vmids: &[Vmid]| {
-            (!vmids.is_empty()).then(|| job_run::vmid_list(vmids.iter().map(|vmid| vmid.0)))
-        };
-        let text = |value: Option<&str>| value.map(str::to_owned);
-        let mode = self.mode.map(|mode| match mode {
-            Mode::Snapshot => "snapshot",
-            Mode::Suspend => "suspend",
-            Mode::Stop => "stop",
-        });
-        for (name, field, value) in [
-            (
-                "schedule",
-                &mut job.schedule,
-                text(self.schedule.as_deref()),
-            ),
-            ("storage", &mut job.storage, text(self.storage.as_deref())),
-            ("vmid", &mut job.vmid, list(&self.vmids)),
-            ("exclude", &mut job.exclude, list(&self.exclude)),
-            ("pool", &mut job.pool, text(self.pool.as_deref())),
-            ("node", &mut job.node, text(self.node.as_deref())),
-            ("mode", &mut job.mode, text(mode)),
-            ("comment", &mut job.comment, text(self.comment.as_deref())),
-        ] {
-            if let Some(value) = value {
-                request = request.param(name, &value);
-                *field = value;
-            }
-        }
-        if self.keep.is_given() {
-            let retention = self.keep.over(&before.retention())?;
-            request = request.param("prune-backups", &retention);
-            job.prune_backups = retention.into();
-        }
-        job.enabled = self.enabled.or(job.enabled);
-        Ok((job, request.maybe("enabled", self.enabled.map(u8::from))))
-    }
 }
 
 impl Surroundings {
@@ -382,6 +217,7 @@ impl Surroundings {
                     ),
                 ),
                 ("Mode", job.mode.clone()),
+                ("Compression", job.compress.clone()),
                 (
                     "State",
                     if job.is_enabled() {
@@ -409,13 +245,4 @@ impl Surroundings {
             })
             .collect()
     }
-}
-
-/// `2 guests (100, 101)`.
-fn guests_in_words(vmids: &BTreeSet<u32>) -> String {
-    format!(
-        "{} ({})",
-        count(vmids.len(), "guest"),
-        shorten(&listed(vmids.iter().map(u32::to_string)), 400)
-    )
 }

@@ -4,6 +4,7 @@ mod delete;
 mod failures;
 mod job;
 mod job_run;
+mod job_settings;
 mod keep;
 mod report;
 

@@ -53,6 +53,13 @@ impl Site {
         (site, client)
     }
 
+    /// The same, with every toolset on offer.
+    pub fn with_all_tools() -> (Self, Client) {
+        let site = Self::new();
+        let client = site.start(&[ALL_TOOLSETS]);
+        (site, client)
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.settings.insert(name.to_owned(), value.to_owned());
     }

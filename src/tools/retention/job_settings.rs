@@ -1,0 +1,200 @@
+//! The settings of a backup job that a caller can give, and the request that sets them.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::job_run;
+use super::keep::Keep;
+use crate::error::{Error, Result};
+use crate::proxmox::{
+    Api, BackupJob, Endpoint, Guest, NodeName, Row, StorageConfig, StorageId, Vmid, pick,
+};
+use crate::render::{count, listed, shorten};
+use crate::validated::{made_of, validated};
+
+validated!(PoolName, "a pool's name", |text| made_of(text, "-_./", 128));
+validated!(
+    Schedule,
+    "a calendar event such as 02:00 or sat 03:30",
+    |text| made_of(text, " :,./*-~", 128)
+);
+validated!(Comment, "one line of at most 512 characters", |text| text
+    .chars()
+    .count()
+    <= 512
+    && !text.contains(char::is_control));
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Settings {
+    /// Such as 02:00 or sat 03:30
+    schedule: Option<Schedule>,
+    storage: Option<StorageId>,
+    /// The whole list. Or all, or pool
+    #[schemars(length(max = 5000))]
+    vmids: Vec<Vmid>,
+    all: bool,
+    /// The whole list, with all
+    #[schemars(length(max = 5000))]
+    exclude: Option<Vec<Vmid>>,
+    pool: Option<PoolName>,
+    /// Only guests on this node
+    node: Option<NodeName>,
+    #[schemars(extend("enum" = ["snapshot", "suspend", "stop"]))]
+    mode: Option<String>,
+    #[schemars(extend("enum" = ["none", "lzo", "gzip", "zstd"]))]
+    pub compress: Option<String>,
+    enabled: Option<bool>,
+    comment: Option<Comment>,
+    #[serde(flatten)]
+    keep: Keep,
+}
+
+impl Settings {
+    /// Whether a new job can be made of them.
+    pub fn is_complete(&self) -> bool {
+        self.schedule.is_some() && self.storage.is_some() && self.selects_guests()
+    }
+
+    /// Whether they can take a guest out of a job.
+    pub fn may_narrow(&self) -> bool {
+        self.selects_guests() || self.node.is_some() || self.enabled == Some(false)
+    }
+
+    fn exclusions(&self) -> &[Vmid] {
+        self.exclude.as_deref().unwrap_or_default()
+    }
+
+    fn selects_guests(&self) -> bool {
+        self.selectors().contains(&true)
+    }
+
+    fn selectors(&self) -> [bool; 3] {
+        [
+            !self.vmids.is_empty(),
+            self.all || !self.exclusions().is_empty(),
+            self.pool.is_some(),
+        ]
+    }
+
+    /// Proxmox accepts a job that names what is not there, and it then fails at night.
+    pub async fn check(
+        &self,
+        api: &Api,
+        guests: &[Guest],
+        storages: &[Row<StorageConfig>],
+    ) -> Result<()> {
+        if self
+            .selectors()
+            .into_iter()
+            .filter(|is_given| *is_given)
+            .count()
+            > 1
+        {
+            return Err(Error::failed(
+                "Give only one of vmids, all (with exclude) and pool.",
+            ));
+        }
+        let known: BTreeSet<_> = guests.iter().map(|guest| guest.vmid).collect();
+        let unknown: BTreeSet<_> = self
+            .vmids
+            .iter()
+            .map(|vmid| vmid.0)
+            .filter(|vmid| !known.contains(vmid))
+            .collect();
+        if !unknown.is_empty() {
+            return Err(Error::failed(format!(
+                "vmids: not there, or hidden from a token without VM.Audit: {}.",
+                guests_in_words(&unknown)
+            )));
+        }
+        let usable = || {
+            storages
+                .iter()
+                .filter(|storage| storage.holds("backup") && !storage.disable)
+                .map(|storage| storage.id.as_str())
+        };
+        if let Some(storage) = self
+            .storage
+            .as_deref()
+            .filter(|storage| !usable().any(|id| id == *storage))
+        {
+            return Err(Error::failed(format!(
+                "No storage {storage} takes backups. Those that do: {}.",
+                listed(usable())
+            )));
+        }
+        if let Some(node) = &self.node {
+            pick(&api.nodes().await?, Some(node))?;
+        }
+        Ok(())
+    }
+
+    /// The job as it will be, and `request` with only what makes it so.
+    pub fn apply(
+        &self,
+        before: &BackupJob,
+        mut request: Endpoint,
+    ) -> Result<(BackupJob, Endpoint)> {
+        let mut job = before.clone();
+        if self.selects_guests() {
+            // Proxmox drops the other ways of selecting by itself.
+            job.all = self.vmids.is_empty() && self.pool.is_none();
+            job.vmid.clear();
+            job.pool.clear();
+            if !job.all {
+                job.exclude.clear();
+            }
+            request = request.flag_if("all", job.all);
+        }
+        if self.exclude.as_ref().is_some_and(Vec::is_empty) && !job.exclude.is_empty() {
+            job.exclude.clear();
+            request = request.param("delete", "exclude");
+        }
+        let list = |vmids: &[Vmid]| {
+            (!vmids.is_empty()).then(|| job_run::vmid_list(vmids.iter().map(|vmid| vmid.0)))
+        };
+        let text = |value: Option<&str>| value.map(str::to_owned);
+        let compress = self
+            .compress
+            .as_deref()
+            .map(|name| if name == "none" { "0" } else { name });
+        for (name, field, value) in [
+            (
+                "schedule",
+                &mut job.schedule,
+                text(self.schedule.as_deref()),
+            ),
+            ("storage", &mut job.storage, text(self.storage.as_deref())),
+            ("vmid", &mut job.vmid, list(&self.vmids)),
+            ("exclude", &mut job.exclude, list(self.exclusions())),
+            ("pool", &mut job.pool, text(self.pool.as_deref())),
+            ("node", &mut job.node, text(self.node.as_deref())),
+            ("mode", &mut job.mode, self.mode.clone()),
+            ("compress", &mut job.compress, text(compress)),
+            ("comment", &mut job.comment, text(self.comment.as_deref())),
+        ] {
+            if let Some(value) = value {
+                request = request.param(name, &value);
+                *field = value;
+            }
+        }
+        if self.keep.is_given() {
+            let retention = self.keep.over(&before.retention())?;
+            request = request.param("prune-backups", &retention);
+            job.prune_backups = retention.into();
+        }
+        job.enabled = self.enabled.or(job.enabled);
+        Ok((job, request.maybe("enabled", self.enabled.map(u8::from))))
+    }
+}
+
+/// `2 guests (100, 101)`.
+pub fn guests_in_words(vmids: &BTreeSet<u32>) -> String {
+    format!(
+        "{} ({})",
+        count(vmids.len(), "guest"),
+        shorten(&listed(vmids.iter().map(u32::to_string)), 400)
+    )
+}

@@ -1,0 +1,223 @@
+//! Creating, changing, deleting and running backup jobs.
+
+use serde_json::{Value, json};
+
+use crate::support::client::{Client, Reply};
+use crate::support::site::{ALL_TOOLSETS, Site, confirmed, with};
+
+fn job(client: &Client, action: &str, id: &str, settings: Value) -> Reply {
+    client.call(
+        "backup_job",
+        confirmed(with(&json!({"action": action, "id": id}), settings)),
+    )
+}
+
+fn midday(more: Value) -> Value {
+    with(&json!({"schedule": "12:00", "storage": "filer"}), more)
+}
+
+#[test]
+fn a_job_is_created_from_a_list_in_any_form() {
+    for vmids in [
+        json!([210, 110]),
+        json!("110, 210"),
+        json!(["110", "210", "110"]),
+    ] {
+        let (site, client) = Site::with_all_tools();
+        job(
+            &client,
+            "create",
+            "midday",
+            midday(json!({"vmids": vmids, "keep_daily": 7})),
+        )
+        .ok(&["keep-daily=7", "Each run deletes"]);
+        let write = site.cluster.only_write();
+        let sent =
+            ["id", "vmid", "prune-backups", "compress", "enabled"].map(|name| write.param(name));
+        assert_eq!(
+            sent,
+            [
+                Some("midday"),
+                Some("110,210"),
+                Some("keep-daily=7"),
+                Some("zstd"),
+                None
+            ]
+        );
+    }
+}
+
+#[test]
+fn a_job_that_could_not_work_is_not_sent() {
+    let (site, client) = Site::with_all_tools();
+    for (action, id, settings, why) in [
+        ("create", "midday", midday(json!({})), "one of vmids"),
+        (
+            "create",
+            "midday",
+            midday(json!({"vmids": [110], "all": true})),
+            "only one",
+        ),
+        ("create", "midday", midday(json!({"vmids": [777]})), "777"),
+        (
+            "create",
+            "midday",
+            midday(json!({"all": true, "storage": "flash"})),
+            "filer, local, vault",
+        ),
+        (
+            "create",
+            "midday",
+            midday(json!({"all": true, "node": "elm"})),
+            "no node elm",
+        ),
+        (
+            "create",
+            "midday",
+            midday(json!({"all": true, "keep_last": 0})),
+            "keeps nothing",
+        ),
+        (
+            "create",
+            "weekend",
+            midday(json!({"all": true})),
+            "already exists",
+        ),
+        ("update", "weekend", json!({}), "a setting"),
+        (
+            "update",
+            "weekend",
+            json!({"comment": "a\nscript /bin/sh"}),
+            "one line",
+        ),
+        ("run", "weekend", json!({"vmids": [110]}), "only id"),
+        ("delete", "nightly", json!({}), "every-night, weekend"),
+        ("delete", "../../storage/vault", json!({}), "job id"),
+    ] {
+        job(&client, action, id, settings).failed(&[why]);
+    }
+    site.cluster.assert_no_writes();
+}
+
+#[test]
+fn an_update_keeps_what_it_is_not_told_to_change() {
+    let (site, client) = Site::with_all_tools();
+    let before = site.cluster.state().backup_jobs.clone();
+    job(&client, "update", "every-night", json!({"keep_daily": 30}))
+        .ok(&["keep-daily=30,keep-monthly=6 (was keep-daily=14,keep-monthly=6)"]);
+    job(&client, "update", "weekend", json!({"enabled": true})).ok(&["enabled (was disabled)"]);
+    assert_eq!(
+        site.cluster.state().backup_jobs,
+        [
+            with(
+                &before[0],
+                json!({"prune-backups": {"keep-daily": "30", "keep-monthly": "6"}})
+            ),
+            with(&before[1], json!({"enabled": 1}))
+        ]
+    );
+}
+
+#[test]
+fn a_change_of_guests_says_who_is_left_without_a_job() {
+    let (site, client) = Site::with_all_tools();
+    job(&client, "update", "every-night", json!({"exclude": [111]}))
+        .ok(&["in no enabled job: 1 guest (111)"]);
+    job(&client, "update", "every-night", json!({"exclude": []})).ok(&["all (was all except 111)"]);
+    assert_eq!(site.cluster.state().backup_jobs[0]["exclude"], Value::Null);
+    job(&client, "delete", "every-night", json!({}))
+        .ok(&["10 guests", "backups that it made stay"]);
+    assert_eq!(site.cluster.state().backup_jobs.len(), 1);
+}
+
+#[test]
+fn a_run_goes_to_each_node_and_prunes_nothing() {
+    let (site, client) = Site::with_all_tools();
+    let mut state = site.cluster.state();
+    state
+        .storage("filer")
+        .config
+        .insert("prune-backups".into(), "keep-last=1".into());
+    state.backup_jobs.push(json!({"id": "pair", "storage": "filer", "vmid": "111,210", "remove": 1, "prune-backups": {"keep-last": "1"},
+                                  "fleecing": {"enabled": 0}, "exclude-path": ["/a", "/b"], "schedule": "daily"}));
+    drop(state);
+    job(&client, "run", "pair", json!({"wait_seconds": 30})).ok(&["Finished"]);
+    let writes = site.cluster.writes();
+    let shares: Vec<_> = writes
+        .iter()
+        .map(|write| (write.node().unwrap(), write.param("vmid").unwrap()))
+        .collect();
+    assert_eq!(shares, [("alder", "210"), ("birch", "111")]);
+    let sent =
+        ["remove", "prune-backups", "fleecing", "schedule"].map(|name| writes[0].param(name));
+    assert_eq!(
+        sent,
+        [Some("0"), Some("keep-all=1"), Some("enabled=0"), None]
+    );
+    assert!(writes[0].values("exclude-path").eq(["/a", "/b"]));
+    assert_eq!(site.cluster.state().backups_of("filer", 111).len(), 2);
+}
+
+#[test]
+fn a_run_names_the_guests_of_an_offline_node() {
+    let (site, client) = Site::with_all_tools();
+    job(&client, "run", "every-night", json!({})).failed(&["cedar, which is offline: 112"]);
+    assert_eq!(site.cluster.writes().len(), 2);
+}
+
+#[test]
+fn a_protected_guest_keeps_its_job_and_its_backups() {
+    let site = Site::new();
+    site.cluster
+        .state()
+        .storage("local")
+        .config
+        .insert("prune-backups".into(), "keep-last=1".into());
+    let client = site.start(&[ALL_TOOLSETS, ("PROXMOX_PROTECTED_GUESTS", "tag:live")]);
+    for (action, id, settings) in [
+        ("delete", "every-night", json!({})),
+        ("update", "every-night", json!({"enabled": false})),
+        ("update", "every-night", json!({"exclude": [110]})),
+        ("update", "every-night", json!({"vmids": [111]})),
+        ("update", "every-night", json!({"node": "birch"})),
+        ("update", "every-night", json!({"keep_daily": 1})),
+        ("update", "every-night", json!({"schedule": "minutely"})),
+        ("update", "weekend", json!({"enabled": true})),
+        (
+            "create",
+            "midday",
+            midday(json!({"all": true, "keep_last": 1})),
+        ),
+        (
+            "create",
+            "midday",
+            midday(json!({"vmids": [110], "storage": "local"})),
+        ),
+        (
+            "create",
+            "midday",
+            midday(json!({"vmids": [110], "mode": "stop"})),
+        ),
+    ] {
+        job(&client, action, id, settings).refused(&["protected guest: 110"]);
+    }
+    site.cluster.assert_no_writes();
+    job(
+        &client,
+        "update",
+        "every-night",
+        json!({"exclude": [111], "comment": "not ci"}),
+    )
+    .ok(&[]);
+    job(&client, "create", "midday", midday(json!({"vmids": [110]}))).ok(&["keep all"]);
+    job(&client, "run", "midday", json!({})).ok(&[]);
+}
+
+#[test]
+fn guests_that_the_token_cannot_see_may_be_protected() {
+    let site = Site::new();
+    site.cluster.state().deny(&["VM.Audit"]);
+    let client = site.start(&[ALL_TOOLSETS, ("PROXMOX_PROTECTED_GUESTS", "110")]);
+    job(&client, "delete", "every-night", json!({})).refused(&["VM.Audit"]);
+    site.cluster.assert_no_writes();
+}

@@ -1,0 +1,5 @@
+//! The retention toolset.
+
+mod deleting;
+mod jobs;
+mod report;
