@@ -124,16 +124,8 @@ impl Mobility {
             (!devices.is_empty())
                 .then(|| format!("it uses devices of this node ({})", listed(devices))),
         );
-        let has_local_snapshots =
-            !config.get("parent").is_empty() && local.iter().any(|disk| disk.is_data_volume());
-        if guest.is_vm()
-            && check.running
-            && has_local_snapshots
-            && cluster
-                .replicas(guest)
-                .is_some_and(|nodes| nodes.is_empty())
-        {
-            blockers.push("local disks with snapshots cannot move live (shut it down first, or delete the snapshots)".to_owned());
+        if !config.get("parent").is_empty() {
+            blockers.extend(fixed_snapshots(cluster, guest, check.running, &local));
         }
 
         let (mut objections, mut missing_storages) = (BTreeMap::new(), BTreeMap::new());
@@ -245,6 +237,31 @@ fn fixed_drive(guest: &Guest, disk: Disk) -> Option<String> {
         )),
         Some(_) => None,
     }
+}
+
+/// Why the snapshots of a guest with these `local` drives cannot come along.
+fn fixed_snapshots(
+    cluster: &Cluster,
+    guest: &Guest,
+    is_running: bool,
+    local: &[Disk],
+) -> Option<String> {
+    let storages: Vec<_> = local
+        .iter()
+        .filter(|disk| disk.is_data_volume())
+        .filter_map(|disk| disk.storage())
+        .collect();
+    if let Some(storage) = storages.iter().find(|storage| cluster.is_lvm(storage)) {
+        return Some(format!(
+            "snapshots on LVM storage {storage} cannot move, even offline (delete them first)"
+        ));
+    }
+    let lacks_replica = cluster
+        .replicas(guest)
+        .is_some_and(|nodes| nodes.is_empty());
+    (guest.is_vm() && is_running && !storages.is_empty() && lacks_replica).then(|| {
+        "local disks with snapshots cannot move live (shut it down first, or delete the snapshots)".to_owned()
+    })
 }
 
 /// The keys of devices that cannot come along.

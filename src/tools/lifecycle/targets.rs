@@ -78,6 +78,11 @@ impl Cluster {
             .is_some_and(|config| !config.is_shared())
     }
 
+    pub fn is_lvm(&self, storage: &str) -> bool {
+        self.storage(storage)
+            .is_some_and(|config| matches!(config.kind.as_str(), "lvm" | "lvmthin"))
+    }
+
     /// The nodes that `guest` is replicated to, if that is known.
     pub fn replicas(&self, guest: &Guest) -> Option<Vec<&str>> {
         let jobs = self.replications.as_ref()?.iter();

@@ -327,3 +327,20 @@ fn a_crowded_node_costs_a_bounded_number_of_requests() {
     assert!(preview.text.len() < 20_000 && site.cluster.requests().len() < 520);
     assert!(site.cluster.most_at_once(Some("alder")) <= 3);
 }
+
+#[test]
+fn snapshots_on_lvm_hold_a_guest_in_every_mode() {
+    let (site, client) = started();
+    let mut state = site.cluster.state();
+    state.storage("thin").config.remove("nodes");
+    state.guest(110).set("scsi0", "thin:vm-110-disk-0,size=16G");
+    state.guest(213).set("rootfs", "thin:vm-213-disk-0,size=8G");
+    drop(state);
+    for vmid in [110, 213] {
+        client
+            .call("migrate_guest", migrate(vmid, "birch"))
+            .refused(&["snapshots on LVM storage thin"])
+            .omits(&["shut it down first"]);
+    }
+    site.cluster.assert_no_writes();
+}
