@@ -292,3 +292,28 @@ fn any_read_sends_nothing_that_is_more_than_a_read() {
     }
     assert!(site.cluster.requests().is_empty());
 }
+
+#[test]
+fn any_read_hides_a_containers_environment() {
+    let (site, client) = Site::with_all_tools();
+    let raw = json!([
+        ["lxc.environment", "DSN=hunter2"],
+        ["lxc.cap.drop", "mknod"]
+    ]);
+    for (end, data) in [
+        ("config", json!({"env": "DSN=hunter2", "lxc": raw})),
+        (
+            "pending",
+            json!([{"key": "env", "value": "DSN=hunter2"}, {"key": "lxc", "value": raw}]),
+        ),
+    ] {
+        site.cluster.on("GET", end, Action::Data(data));
+        client
+            .call(
+                "api_get",
+                json!({"path": format!("/nodes/alder/lxc/210/{end}")}),
+            )
+            .ok(&["mknod"])
+            .omits(&["hunter2"]);
+    }
+}

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::audit::{Audit, MASK, is_secret_name};
+use crate::audit::{Audit, MASK};
 use crate::error::{Error, Result};
-use crate::proxmox::Endpoint;
+use crate::proxmox::{Endpoint, holds_secret};
 use crate::render::{Listing, Raw, Reply, inline};
 use crate::safety::shell::api_path_refusal;
 use crate::tool::Context;
@@ -95,10 +95,16 @@ impl Raw for Masked<'_> {
         let Self(value, audit) = *self;
         match value {
             Value::String(text) => audit.mask(text).into(),
-            Value::Array(items) => items.iter().map(|item| Masked(item, audit).raw()).collect(),
+            Value::Array(items) => match items.as_slice() {
+                // A container's raw `lxc.*` lines come as pairs.
+                [Value::String(name), _] if name.starts_with("lxc.environment") => {
+                    [name, MASK].as_slice().into()
+                }
+                _ => items.iter().map(|item| Masked(item, audit).raw()).collect(),
+            },
             Value::Object(object) => {
                 let shown = |name: &str, item: &Value| {
-                    if holds_secret(object, name) && !item.is_null() {
+                    if is_secret(object, name) && !item.is_null() {
                         MASK.into()
                     } else {
                         Masked(item, audit).raw()
@@ -114,18 +120,18 @@ impl Raw for Masked<'_> {
     }
 }
 
-fn holds_secret(object: &Map<String, Value>, name: &str) -> bool {
+fn is_secret(object: &Map<String, Value>, name: &str) -> bool {
     // Pending changes come as rows of `{key: "cipassword", value, pending}`.
     const OF_A_SETTING: [&str; 3] = ["value", "pending", "delete"];
     match name {
         "value" | "pending" => ["key", "name"]
             .iter()
             .filter_map(|label| object.get(*label)?.as_str())
-            .any(is_secret_name),
+            .any(holds_secret),
         // Elsewhere it is a subscription's key, or a user's second factors.
         "key" => !OF_A_SETTING.iter().any(|field| object.contains_key(*field)),
         "keys" | "ticket" => true,
-        _ => is_secret_name(name),
+        _ => holds_secret(name),
     }
 }
 
