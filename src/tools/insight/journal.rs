@@ -1,8 +1,8 @@
 //! The end of a node's journal. Only recent PVE 9 can filter it, so that is done here.
 
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
+use jiff::{Span, SpanRelativeTo, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -148,17 +148,10 @@ fn range(since: Option<&str>, until: Option<&str>, now: u64) -> Result<Option<(u
 
 /// Seconds since the epoch.
 fn moment(text: &str, now: u64) -> Option<u64> {
-    let ago = [('s', 1), ('m', 60), ('h', 3600), ('d', DAY)]
-        .into_iter()
-        .find_map(|(unit, seconds)| {
-            text.trim_end_matches(" ago")
-                .strip_suffix(unit)?
-                .parse::<u64>()
-                .ok()?
-                .checked_mul(seconds)
-        });
-    if let Some(ago) = ago {
-        return now.checked_sub(ago);
+    // jiff would read a time of day, 02:00:00, as two hours.
+    if let (Ok(ago), false) = (text.parse::<Span>(), text.contains(':')) {
+        let ago = ago.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        return now.checked_sub(ago.unsigned_abs().as_secs());
     }
     let in_utc = || {
         Offset::UTC
@@ -181,6 +174,9 @@ mod tests {
         for text in [
             "2h",
             "120m ago",
+            "2 hours ago",
+            "1h 60m",
+            "-2h",
             "2025-12-14",
             "2025-12-14 00:00",
             "2025-12-14 00:00 UTC",
@@ -188,6 +184,8 @@ mod tests {
         ] {
             assert_eq!(moment(text, NOW), Some(NOW - 7200), "{text}");
         }
+        assert_eq!(moment("1 week ago", NOW), Some(NOW - 7 * DAY));
+        assert_eq!(moment("02:00:00", NOW), None);
     }
 
     proptest! {
