@@ -10,7 +10,7 @@ use super::job_settings::{Settings, guests_in_words};
 use super::keep::prunes;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{BackupJob, Guest, Row, StorageConfig, endpoint, vmids_in};
+use crate::proxmox::{BackupJob, Guest, Row, StorageConfig, endpoint};
 use crate::render::{count, inline, listed, shorten, when};
 use crate::tool::Context;
 use crate::validated::{made_of, validated};
@@ -159,14 +159,10 @@ impl Surroundings {
         let Some(job) = job.filter(|job| job.is_enabled()) else {
             return BTreeSet::new();
         };
-        let mut unseen = vmids_in(&job.vmid);
-        for guest in &self.guests {
-            unseen.remove(&guest.vmid);
-        }
         job.selected(&self.guests)
             .iter()
             .map(|guest| guest.vmid)
-            .chain(unseen)
+            .chain(job_run::unseen(job, &self.guests))
             .collect()
     }
 

@@ -1,6 +1,6 @@
 //! Running a backup job now. The API has no call for that, so each node is asked to back up its share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
@@ -57,10 +57,7 @@ pub async fn plan(api: &Api, job: &Row<BackupJob>, guests: &[Guest]) -> Result<P
             .iter()
             .any(|node| node.name == *name && node.may_answer())
     });
-    let mut missing = vmids_in(&job.vmid);
-    for guest in guests {
-        missing.remove(&guest.vmid);
-    }
+    let missing = unseen(job, guests);
 
     let settings = job.raw();
     // With remove=0 alone, a backup fails once the storage holds as many as its retention keeps.
@@ -94,9 +91,20 @@ pub async fn plan(api: &Api, job: &Row<BackupJob>, guests: &[Guest]) -> Result<P
         .effect(when(job.mode == "suspend", "Suspends each running guest during its backup."))
         .note(when(!job.is_enabled(), "The job is disabled, and stays so."))
         .blocked_if(!root_only.is_empty(), format!("The job sets {root_only}, which no token may. Run it from the web interface as root."))
-        .leaving_out(down.iter().map(|(node, vmids)| format!("{} on {node}, which is offline: {}", count(vmids.len(), "guest"), vmid_list(vmids.iter().copied()))))
-        .leaving_out((!missing.is_empty()).then(|| format!("In the job, but not found: {}", vmid_list(missing))))
-        .leaving_out(blind_spot.map(|why| format!("Any guest that cannot be seen: {why}"))))
+        .blocked_if(up.is_empty(), "Every node with guests of this job is offline.")
+        // The other nodes' backups do start, and an error would invite a second run.
+        .effects(down.iter().map(|(node, vmids)| format!("NOT backed up: {} on {node}, which is offline: {}.", count(vmids.len(), "guest"), vmid_list(vmids.iter().copied()))))
+        .effects((!missing.is_empty()).then(|| format!("NOT backed up: in the job, but not found: {}.", vmid_list(missing))))
+        .effects(blind_spot.map(|why| format!("NOT backed up: any guest that the token cannot see, as {why}"))))
+}
+
+/// The VMIDs that `job` names, and that are not among `guests`.
+pub fn unseen(job: &BackupJob, guests: &[Guest]) -> HashSet<u32> {
+    let mut vmids = vmids_in(&job.vmid);
+    for guest in guests {
+        vmids.remove(&guest.vmid);
+    }
+    vmids
 }
 
 /// Whether `job` takes running guests out of service for their backup.

@@ -161,8 +161,13 @@ fn a_run_goes_to_each_node_and_prunes_nothing() {
 #[test]
 fn a_run_names_the_guests_of_an_offline_node() {
     let (site, client) = Site::with_all_tools();
-    job(&client, "run", "every-night", json!({})).failed(&["cedar, which is offline: 112"]);
+    job(&client, "run", "every-night", json!({}))
+        .ok(&["NOT backed up", "cedar, which is offline: 112"]);
     assert_eq!(site.cluster.writes().len(), 2);
+
+    let only_there = json!({"id": "relic", "storage": "filer", "vmid": "112"});
+    site.cluster.state().backup_jobs.push(only_there);
+    job(&client, "run", "relic", json!({})).refused(&["offline"]);
 }
 
 #[test]
