@@ -131,6 +131,16 @@ pub fn vmids_in(list: &str) -> HashSet<u32> {
         .collect()
 }
 
+impl Volume {
+    /// A VMID can be used again, and a container's backup is none of a VM.
+    pub fn may_back_up(&self, kind: GuestKind) -> bool {
+        let volid = VolumeId::try_from(self.volid.clone()).ok();
+        volid
+            .and_then(|volid| volid.backup_kind())
+            .is_none_or(|own| own == kind)
+    }
+}
+
 impl VolumeId {
     pub fn is_backup(&self) -> bool {
         self.name().starts_with("backup/")

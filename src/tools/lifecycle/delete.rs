@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{
     Api, ApiError, BackupSearch, Disk, Gathered, Guest, GuestConfig, NodeName, Shelf, Vmid, Volume,
-    VolumeId, has_item, storage_on,
+    has_item, storage_on,
 };
 use crate::render::{count, duration, listed, now, time, when};
 use crate::tool::Context;
@@ -76,7 +76,7 @@ pub async fn plan(cx: Context, Deletion { vmid, node, purge }: Deletion) -> Resu
         .effects(owned.into_iter().map(|disk| format!("Disk {} is destroyed.", disk.label())))
         .effect(match snapshots.all.len() {
             0 => "It has no snapshots.".to_owned(),
-            number => format!("Destroyed with it, {}: {names}.", count(number, "snapshot")),
+            number => format!("It loses {}: {names}.", count(number, "snapshot")),
         })
         .effect(when(!others.is_empty(), format!("Not its own, and so kept: {}.", listed(others.into_iter().map(Disk::label)))))
         .effect(when(purge && status.ha.managed, "It is taken out of HA."))
@@ -95,17 +95,10 @@ fn with_backups(plan: Plan, guest: &Guest, shelves: Result<Gathered<Shelf>>) -> 
         found: Vec::new(),
         gaps: vec![error.cause().to_owned()],
     });
-    // An earlier guest of the other type may have had this VMID.
-    let is_of_this_kind = |backup: &Volume| {
-        let kind = VolumeId::try_from(backup.volid.clone())
-            .ok()
-            .and_then(|volid| volid.backup_kind());
-        kind.is_none_or(|kind| kind == guest.kind())
-    };
     let backups = found
         .iter()
         .flat_map(|shelf| &shelf.backups)
-        .filter(|backup| is_of_this_kind(backup));
+        .filter(|backup| backup.may_back_up(guest.kind()));
     match backups.max_by_key(|backup| backup.ctime) {
         Some(newest) => plan
             .effect(format!(

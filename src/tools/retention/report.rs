@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::failures::{self, Failure, History};
 use crate::error::Result;
-use crate::proxmox::{BackupJob, BackupSearch, Guest, Row, Shelf, Vmid, Volume, VolumeId};
+use crate::proxmox::{BackupJob, BackupSearch, Guest, Row, Shelf, Vmid, Volume};
 use crate::render::{
     Listing, Reply, bullets, count, duration, inline, listed, now, paragraphs, time, when,
 };
@@ -50,6 +50,7 @@ struct Standing<'a> {
 struct Yardstick {
     overdue_before: u64,
     knows_jobs: bool,
+    knows_any_backups: bool,
     knows_all_backups: bool,
 }
 
@@ -72,6 +73,7 @@ pub async fn report(cx: Context, input: Input) -> Result<Reply> {
         failures::history(api)
     );
     let guests = guests?;
+    let knows_any_backups = shelves.is_ok();
     let (shelves, mut gaps) = shelves.map_or_else(
         |error| (Vec::new(), vec![format!("Backups: {}", error.cause())]),
         |shelves| (shelves.found, shelves.gaps),
@@ -79,12 +81,13 @@ pub async fn report(cx: Context, input: Input) -> Result<Reply> {
     let yardstick = Yardstick {
         overdue_before: now().saturating_sub(input.max_age_hours * 3600),
         knows_jobs: jobs.is_ok(),
+        knows_any_backups,
         knows_all_backups: gaps.is_empty(),
     };
     gaps.extend(jobs.as_ref().err().map(|error| format!("Jobs: {error}")));
     let jobs = jobs.unwrap_or_default();
     let history = history.unwrap_or_else(|error| History {
-        gaps: vec![format!("Backup tasks: {}", error.cause())],
+        gaps: vec![format!("Why backups failed: {}", error.cause())],
         ..History::default()
     });
     gaps.extend(history.gaps.iter().cloned());
@@ -154,13 +157,9 @@ fn standings<'a>(
     let mut standings: HashMap<_, _> = guests.iter().map(blank).collect();
     for shelf in shelves {
         for backup in &shelf.backups {
-            // A VMID can be used again, and a container's backup is none of a VM.
-            let kind = VolumeId::try_from(backup.volid.clone())
-                .ok()
-                .and_then(|volid| volid.backup_kind());
             let Some(standing) = standings
                 .get_mut(&backup.vmid)
-                .filter(|standing| kind.is_none_or(|kind| kind == standing.guest.kind()))
+                .filter(|standing| backup.may_back_up(standing.guest.kind()))
             else {
                 continue;
             };
@@ -199,7 +198,10 @@ impl Standing<'_> {
     fn troubles(&self, yardstick: &Yardstick) -> impl Iterator<Item = Trouble> + use<> {
         [
             (Trouble::Failed, self.failure.is_some()),
-            (Trouble::NoBackup, self.newest.is_none()),
+            (
+                Trouble::NoBackup,
+                yardstick.knows_any_backups && self.newest.is_none(),
+            ),
             (Trouble::Corrupt, self.corrupt > 0),
             // A template does not change, so any backup of it will do.
             (
@@ -227,6 +229,7 @@ impl Standing<'_> {
                 duration(now().saturating_sub(backup.ctime))
             ),
             None if yardstick.knows_all_backups => "never".to_owned(),
+            None if !yardstick.knows_any_backups => "unknown".to_owned(),
             None => "none found".to_owned(),
         };
         let ids = |is_enabled: bool| {
@@ -303,16 +306,17 @@ fn tallies(
             .count();
         when(number > 0, format!("{number} {label}"))
     }));
-    match troubled {
-        0 => format!(
-            "{}, none without a recent backup.",
-            count(standings.len(), "guest")
-        ),
-        _ => format!(
-            "{}, {troubled} with trouble: {tallies}.",
-            count(standings.len(), "guest")
-        ),
-    }
+    let guests = count(standings.len(), "guest");
+    let verdict = match (troubled, yardstick.knows_any_backups) {
+        (0, true) => format!("{guests}, and no trouble: each has a recent backup."),
+        (0, false) => format!("{guests}."),
+        _ => format!("{guests}, {troubled} with trouble: {tallies}."),
+    };
+    verdict
+        + &when(
+            !yardstick.knows_any_backups,
+            " No storage could be read, so the backups are UNKNOWN.",
+        )
 }
 
 /// The failures that belong to no row, and where to read more of those that do.

@@ -253,3 +253,14 @@ fn five_thousand_guests_cost_no_more_requests_than_ten() {
     assert!(first.text.len() <= 20_000 && second.text.len() <= 20_000);
     assert!(guests(&second).len() > 100 && guests(&first).is_disjoint(&guests(&second)));
 }
+
+#[test]
+fn backups_that_cannot_be_listed_are_unknown_and_not_missing() {
+    let site = Site::new();
+    site.cluster
+        .on("GET", "/storage", Action::fail(500, "busy"));
+    let reply = report(&site)
+        .says(&["UNKNOWN", "busy"])
+        .omits(&["no backup", "recent backup"]);
+    reply.line("VM 110").says(&["unknown", "every-night"]);
+}
