@@ -28,6 +28,12 @@ pub struct Setting {
     pub delete: bool,
 }
 
+impl Setting {
+    pub fn is_pending(&self) -> bool {
+        self.delete || self.pending.is_some()
+    }
+}
+
 impl GuestConfig {
     /// The value, or nothing.
     pub fn get(&self, key: &str) -> &str {

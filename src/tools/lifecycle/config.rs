@@ -90,7 +90,7 @@ async fn addresses(cx: &Context, guest: &Guest, config: &GuestConfig) -> String 
 }
 
 fn pending(audit: &Audit, setting: &Setting) -> Option<String> {
-    (setting.delete || setting.pending.is_some()).then(|| {
+    setting.is_pending().then(|| {
         transition(
             audit,
             &setting.key,

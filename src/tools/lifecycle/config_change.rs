@@ -10,8 +10,7 @@ use super::config::transition;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{
-    Api, Disk, Guest, NodeName, PublicKeys, Setting, Vmid, is_disk_key, mac_address, property,
-    volume_owner,
+    Api, Disk, Guest, NodeName, PublicKeys, Vmid, is_disk_key, mac_address, property, volume_owner,
 };
 use crate::render::{listed, paragraphs, when};
 use crate::tool::Context;
@@ -281,11 +280,10 @@ async fn outcome(api: Api, guest: Guest, changes: Changes) -> Result<String> {
         Ok(settings) => settings,
         Err(error) => return Ok(format!("Whether anything is pending is unknown. {error}")),
     };
-    let waits = |setting: &Setting| setting.delete || setting.pending.is_some();
     let (pending, in_force): (Vec<_>, Vec<_>) = changes.keys().partition(|key| {
         settings
             .iter()
-            .any(|setting| setting.key == **key && waits(setting))
+            .any(|setting| setting.key == **key && setting.is_pending())
     });
     Ok(paragraphs([
         when(

@@ -68,15 +68,12 @@ pub async fn plan(
         .filter(|found| disk.as_deref().is_none_or(|key| key == found.key))
         .collect();
     let &[&disk] = matching.as_slice() else {
-        return Err(Error::failed(
-            match inline(&listed(disks.into_iter().map(Disk::label))).as_str() {
-                "" => format!("{} has no disk that can grow.", guest.label()),
-                disks => format!(
-                    "Give as disk one of those of {} that can grow: {disks}.",
-                    guest.label()
-                ),
-            },
-        ));
+        let (label, disks) = (guest.label(), listed(disks.into_iter().map(Disk::label)));
+        return Err(Error::failed(if disks.is_empty() {
+            format!("{label} has no disk that can grow.")
+        } else {
+            format!("Say which disk. {label} has: {}.", inline(&disks))
+        }));
     };
     let (key, old) = (disk.key, disk.size());
     let new = if size.text.starts_with('+') {
@@ -89,6 +86,13 @@ pub async fn plan(
             return Ok(Plan::new(format!(
                 "{key} of {guest} has {} already",
                 bytes(old)
+            )));
+        }
+        (Some(old), Some(new)) if new < old => {
+            return Err(Error::refused(format!(
+                "{key} of {guest} has {}, and Proxmox cannot shrink a disk. To add {text}, give size=+{text}.",
+                bytes(old),
+                text = size.text
             )));
         }
         (Some(old), Some(new)) => format!(
@@ -113,6 +117,5 @@ pub async fn plan(
         } else {
             "The file system grows with the disk, and neither can shrink again."
         })
-        .blocked_if(new < old, format!("Proxmox cannot shrink a disk. To add {0}, give size=+{0}.", size.text))
         .if_stopped("Look at the size with proxmox_get_guest_config before repeating this: a size with + adds each time."))
 }

@@ -284,7 +284,9 @@ fn job_grow_a_disk() {
 
     site.cluster.forget_requests();
     grow(210, "12G").ok(&["already"]);
-    grow(210, "4G").refused(&["cannot shrink", "+4G"]);
+    grow(210, "4G")
+        .refused(&["12.0 GiB", "cannot shrink", "+4G"])
+        .omits(&["Grow"]);
     grow(210, "40").failed(&["unit"]);
     site.cluster
         .state()
