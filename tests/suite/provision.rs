@@ -215,9 +215,11 @@ fn a_repeat_finishes_the_vm_whichever_step_broke() {
         for fault in [Action::fail(500, "no space left"), Action::LoseReply] {
             site.cluster.reset();
             site.cluster.on_first(1, method, path, fault);
-            client
-                .call("provision_vm", order(json!({})))
-                .failed(&["VM 100 is left over", "Not started"]);
+            client.call("provision_vm", order(json!({}))).failed(&[
+                "VM 100 is left over",
+                "If it is named worker",
+                "Not started",
+            ]);
             client
                 .call("provision_vm", order(json!({})))
                 .ok(&["VM 100", "198.51.100.100"]);
@@ -431,4 +433,25 @@ fn the_two_toolsets_stay_within_their_share_of_the_tool_list() {
         .tools();
     let size = Value::from_iter(tools.values().cloned()).to_string().len();
     assert!(tools.len() == 10 && size <= 11_000, "{size} bytes");
+}
+
+#[test]
+fn a_static_address_without_a_gateway_is_pointed_out() {
+    let (_site, client) = started();
+    let preview = |ip| client.call("provision_vm", order(json!({"ip": ip, "dry_run": true})));
+    preview("192.0.2.5/24").ok(&["no gateway"]);
+    preview("192.0.2.5/24,gw=192.0.2.1")
+        .ok(&["ipconfig0=ip=192.0.2.5/24,gw=192.0.2.1"])
+        .omits(&["no gateway"]);
+}
+
+#[test]
+fn templates_are_counted_by_kind() {
+    let (_site, client) = started();
+    client
+        .call("list_templates", json!({}))
+        .ok(&["1 VM template, 1 cloud image, 1 container template."]);
+    client
+        .call("list_templates", json!({"downloadable": true}))
+        .ok(&["6 cloud images, "]);
 }

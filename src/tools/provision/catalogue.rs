@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::proxmox::{
     Api, ApiError, Gathered, NODE_PATIENCE, NodeName, Volume, endpoint, storage_on,
 };
-use crate::render::{Listing, Reply, bytes, tally};
+use crate::render::{Listing, Reply, bytes, count, listed};
 use crate::tool::Context;
 
 /// The makers' own addresses for their newest x86-64 builds.
@@ -112,9 +112,14 @@ pub async fn list(cx: Context, input: Search) -> Result<Reply> {
     found.sort();
     gaps.sort();
     gaps.dedup();
-    let intro = match tally(found.iter().map(|[kind, ..]| kind.as_str())).as_str() {
+    let kinds = found.chunk_by(|[one, ..], [other, ..]| one == other);
+    let tallies = kinds.filter_map(|entries| {
+        let [kind, ..] = entries.first()?;
+        Some(count(entries.len(), kind))
+    });
+    let intro = match listed(tallies).as_str() {
         "" => format!("None found. {usage}"),
-        tally => format!("By kind: {tally}. {usage}"),
+        tallies => format!("{tallies}. {usage}"),
     };
     Ok(cx.view.page(
         Listing::new(intro).with_gaps(gaps),
@@ -161,7 +166,7 @@ async fn templates(api: &Api, node: Option<&str>) -> Result<Gathered<Entry>> {
         let kind = if guest.is_vm() {
             "VM template"
         } else {
-            "container to clone"
+            "clonable container"
         };
         [
             kind.to_owned(),

@@ -8,7 +8,13 @@ use crate::error::{Error, Result};
 /// The value of `ipconfig0` for lists of addresses and gateways, one of each IP version at most.
 pub fn ipconfig(ip: &str, gateway: &str) -> Result<String> {
     let mut parts = BTreeMap::new();
-    let addresses = items(ip).map(|item| address(&item));
+    // Proxmox's own spelling, `ip=192.0.2.5/24,gw=192.0.2.1`, is taken too.
+    let addresses = items(ip).map(|item| match item.split_once('=') {
+        Some(("gw" | "gw6", value)) => router(value),
+        Some(("ip6", "dhcp")) => address("dhcp6"),
+        Some(("ip" | "ip6", value)) => address(value),
+        _ => address(&item),
+    });
     for part in addresses.chain(items(gateway).map(|item| router(&item))) {
         let (key, value) = part?;
         if parts.insert(key, value).is_some() {
@@ -98,6 +104,16 @@ mod tests {
         );
         assert_eq!(static_addresses(&both), ["192.0.2.5", "2001:db8::5"]);
         assert_eq!(ipconfig("DHCP,auto", "").unwrap(), "ip=dhcp,ip6=auto");
+    }
+
+    #[test]
+    fn a_value_copied_from_a_config_is_taken_as_it_is() {
+        for value in [
+            "ip=dhcp,ip6=dhcp",
+            "ip=192.0.2.5/24,gw=192.0.2.1,ip6=2001:db8::5/64,gw6=fe80::1",
+        ] {
+            assert_eq!(ipconfig(value, "").unwrap(), value);
+        }
     }
 
     #[test]

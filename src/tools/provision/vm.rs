@@ -150,8 +150,9 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
         .touching([vmid])
         .step(Step::new("Mark it as finished in its notes", vm.endpoint().at("config").param("description", notes).put()))
         .if_stopped(format!(
-            "Nothing was deleted: VM {vmid} is left over if it was made. The same call again goes on from here and makes no second VM; \
-             with changed arguments, add vmid={vmid}. To give it up, use proxmox_delete_guest."
+            "To go on, repeat the call: it makes no second VM. With changed arguments, add vmid={vmid}. \
+             Nothing was deleted, so VM {vmid} is left over once it is made. If it is named {}, it is this one, and proxmox_delete_guest gives it up.",
+            order.name
         ))
         .then(|api, waiter| address(api, waiter, vm, config)))
 }
