@@ -49,9 +49,9 @@ const RECIPES: &[Recipe] = &[
         subject: Some(Subject::Guest),
         text: "Upgrade the packages of VM {vmid}, with a way back. Tell me the snapshot's name and the command first, and wait for my yes.\n\
                1. Take a snapshot with proxmox_snapshot and wait_seconds. Go on only once it has finished.\n\
-               2. Run the upgrade with proxmox_agent_exec, so that it asks no questions. After a timeout it may still be running.\n\
+               2. Run the upgrade with proxmox_agent_exec and timeout=900, in a form that asks no questions. After a timeout it may still be running.\n\
                3. If it failed, show me why and ask whether to roll back with proxmox_snapshot. \
-               A rollback stops the VM and discards everything since the snapshot.\n\
+               A rollback discards everything since the snapshot and stops the VM; start=true starts it again.\n\
                Keep the snapshot either way.",
     },
     Recipe {
