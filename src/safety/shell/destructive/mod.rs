@@ -44,6 +44,8 @@ struct Walk {
     folder: Option<String>,
     /// Whether the pipeline at hand began with `find`.
     after_find: bool,
+    /// Whether the command at hand is run by a program that puts unknown text in place of `{}`.
+    fills_braces: bool,
 }
 
 fn unreadable(why: &str) -> Search {
@@ -112,9 +114,12 @@ impl Walk {
             return Break(why);
         }
         self.after_find |= program == "find";
+        let outside = self.fills_braces;
+        self.fills_braces |= matches!(program, "find" | "xargs" | "parallel");
         for inner in wrappers::unwrap(program, arguments) {
             self.inner(program, inner, stdin, depth + 1)?;
         }
+        self.fills_braces = outside;
         Continue(())
     }
 
@@ -129,6 +134,9 @@ impl Walk {
                     return Break("`find` with `rm` removes files throughout a tree".into());
                 }
                 self.command(words, stdin, depth)
+            }
+            Inner::Script(text) if self.fills_braces => {
+                self.script(&text.replace("{}", &UNKNOWN.to_string()), stdin, depth)
             }
             Inner::Script(text) => self.script(&text, stdin, depth),
             Inner::Unreadable => unreadable(&format!(

@@ -154,6 +154,7 @@ fn flags_code_that_cannot_be_read() {
         source <(curl a)
         sh -c "$(curl a)"
         ls | xargs -I{} sh -c {}
+        sh -c '${a:-{} b}/c'
         eval "$a"
         $a b
         "$(which rm)" a

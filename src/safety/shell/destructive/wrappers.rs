@@ -192,10 +192,7 @@ fn shell(words: &[Word]) -> Option<Inner<'_>> {
     }
     match rest.first().map(Word::text) {
         _ if arguments.has_exactly("-n --help --version") => None,
-        // What xargs and find put in place of `{}` is not known.
-        Some(code) if arguments.has("-c") => {
-            Some(Inner::Script(code.replace("{}", &UNKNOWN.to_string())))
-        }
+        Some(code) if arguments.has("-c") => Some(Inner::Script(code.to_owned())),
         None if arguments.has("-c") => Some(Inner::Unreadable),
         Some(file) if !arguments.has("-s") => script_file(file),
         _ => Some(Inner::ScriptOnStdin),
