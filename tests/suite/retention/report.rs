@@ -247,7 +247,7 @@ fn five_thousand_guests_cost_no_more_requests_than_ten() {
         page.text
             .lines()
             .filter(|line| line.starts_with("| VM"))
-            .map(|line| line[..10].to_owned())
+            .map(|line| line.chars().take(10).collect())
             .collect()
     };
     assert!(first.text.len() <= 20_000 && second.text.len() <= 20_000);
