@@ -22,6 +22,7 @@ mod tool;
 mod tools;
 mod transcript;
 mod validated;
+mod wildcard;
 mod zfs;
 
 pub use self::cli::run;

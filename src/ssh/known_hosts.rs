@@ -5,6 +5,7 @@ use russh::keys::PublicKey;
 use russh::keys::ssh_key::known_hosts::HostPatterns;
 
 use crate::config::Address;
+use crate::wildcard;
 
 #[derive(Debug, Default)]
 pub struct Record {
@@ -76,44 +77,14 @@ fn covers(hosts: &str, name: &str) -> bool {
         Ok(HostPatterns::HashedName { salt, hash }) => Hmac::<sha1::Sha1>::new_from_slice(&salt)
             .is_ok_and(|mac| mac.chain_update(name).verify_slice(&hash).is_ok()),
         Ok(HostPatterns::Patterns(patterns)) => {
+            let fits = |pattern: &str| wildcard::matches(&pattern.to_ascii_lowercase(), name);
             let mut excluded = patterns
                 .iter()
                 .filter_map(|pattern| pattern.strip_prefix('!'));
-            patterns.iter().any(|pattern| matches(pattern, name))
-                && !excluded.any(|pattern| matches(pattern, name))
+            patterns.iter().any(|pattern| fits(pattern)) && !excluded.any(fits)
         }
         Err(_) => false,
     }
-}
-
-/// `*` and `?` as wildcards, without regard to case, in time that no pattern can blow up.
-fn matches(pattern: &str, name: &str) -> bool {
-    let fits = |piece: &[u8], text: &[u8]| {
-        let same =
-            |(wanted, seen): (&u8, &u8)| *wanted == b'?' || wanted.eq_ignore_ascii_case(seen);
-        piece.len() == text.len() && piece.iter().zip(text).all(same)
-    };
-    let mut pieces = pattern.as_bytes().split(|byte| *byte == b'*');
-    let first = pieces.next().unwrap_or_default();
-    let Some(last) = pieces.next_back() else {
-        return fits(first, name.as_bytes());
-    };
-    let between_ends = || {
-        let (head, rest) = name.as_bytes().split_at_checked(first.len())?;
-        let (middle, tail) = rest.split_at(rest.len().checked_sub(last.len())?);
-        (fits(first, head) && fits(last, tail)).then_some(middle)
-    };
-    let find_in_order = |middle| {
-        pieces
-            .filter(|piece| !piece.is_empty())
-            .try_fold(middle, |rest: &[u8], piece| {
-                let start = rest
-                    .windows(piece.len())
-                    .position(|text| fits(piece, text))?;
-                rest.get(start + piece.len()..)
-            })
-    };
-    between_ends().and_then(find_in_order).is_some()
 }
 
 #[cfg(test)]
@@ -165,26 +136,8 @@ mod tests {
         }
     }
 
-    fn matches_by_definition(pattern: &[u8], name: &[u8]) -> bool {
-        match (pattern, name) {
-            ([b'*', rest @ ..], _) => {
-                (0..=name.len()).any(|n| matches_by_definition(rest, &name[n..]))
-            }
-            ([wanted, pattern @ ..], [seen, name @ ..]) => {
-                (*wanted == b'?' || wanted == seen) && matches_by_definition(pattern, name)
-            }
-            _ => pattern.is_empty() && name.is_empty(),
-        }
-    }
-
     proptest! {
         #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn wildcards_match_by_their_definition(pattern in "[ab*?]{0,6}", name in "[ab]{0,6}") {
-            let expected = matches_by_definition(pattern.as_bytes(), name.as_bytes());
-            prop_assert_eq!(matches(&pattern, &name), expected);
-        }
 
         #[test]
         fn no_line_hides_a_revocation_after_it(junk in "(?s)(\\|1\\||@revoked |[*!, ]|.){0,30}") {

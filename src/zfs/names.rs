@@ -67,28 +67,6 @@ impl SnapshotPath {
     }
 }
 
-impl SnapshotGlob {
-    /// Takes time in proportion to the two lengths multiplied, whatever the pattern.
-    pub fn matches(&self, label: &str) -> bool {
-        let (mut pattern, mut text) = (self.as_bytes(), label.as_bytes());
-        // What follows the last `*`, and the text that it was last tried on.
-        let mut retry: Option<(&[u8], &[u8])> = None;
-        loop {
-            (pattern, text) = match (pattern, text, retry) {
-                ([], [], _) => return true,
-                ([b'*', rest @ ..], ..) => *retry.insert((rest, text)),
-                ([wanted, rest @ ..], [seen, unread @ ..], _)
-                    if wanted == seen || *wanted == b'?' =>
-                {
-                    (rest, unread)
-                }
-                (.., Some((rest, [_, unread @ ..]))) => *retry.insert((rest, unread)),
-                _ => return false,
-            };
-        }
-    }
-}
-
 /// What the name of a guest's volume says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct VolumeName {

@@ -323,26 +323,8 @@ fn system_folders_take_neither_files_nor_mounts() {
     );
 }
 
-fn matches_by_definition(pattern: &[u8], text: &[u8]) -> bool {
-    match pattern {
-        [] => text.is_empty(),
-        [b'*', rest @ ..] => (0..=text.len()).any(|n| matches_by_definition(rest, &text[n..])),
-        [wanted, rest @ ..] => {
-            text.first()
-                .is_some_and(|seen| [*seen, b'?'].contains(wanted))
-                && matches_by_definition(rest, &text[1..])
-        }
-    }
-}
-
 proptest! {
     #![proptest_config(crate::seeded())]
-
-    #[test]
-    fn a_glob_matches_what_its_definition_says(pattern in "[ab*?]{1,6}", label in "[ab]{1,7}") {
-        let expected = matches_by_definition(pattern.as_bytes(), label.as_bytes());
-        prop_assert_eq!(SnapshotGlob::try_from(pattern).unwrap().matches(&label), expected);
-    }
 
     #[test]
     fn a_volume_is_protected_whatever_stands_around_it(

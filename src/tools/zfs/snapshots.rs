@@ -11,6 +11,7 @@ use crate::plan::Plan;
 use crate::proxmox::NodeName;
 use crate::render::{bytes, count, listed, when};
 use crate::tool::Context;
+use crate::wildcard;
 use crate::zfs::{
     DatasetName, Depth, Inventory, SnapshotGlob, SnapshotLabel, Survey, VZDUMP, destroy_steps,
     guests_named_in, reserved_for,
@@ -100,7 +101,7 @@ pub async fn destroy(
     let matching = survey
         .inventory
         .snapshots_of(&dataset, depth)
-        .filter(|snapshot| pattern.matches(&snapshot.label));
+        .filter(|snapshot| wildcard::matches(&pattern, &snapshot.label));
     for snapshot in matching {
         match survey
             .claim_on(snapshot)
