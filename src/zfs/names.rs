@@ -52,8 +52,8 @@ validated!(
 validated!(
     /// Where an incremental stream starts.
     SnapshotBase,
-    "@name or dataset@name",
-    |text| is_snapshot(text) || text.strip_prefix('@').is_some_and(is_component)
+    "a snapshot such as @monday or tank/data@monday",
+    |text| is_snapshot(text) || is_component(text.strip_prefix('@').unwrap_or(text))
 );
 validated!(
     SnapshotGlob,

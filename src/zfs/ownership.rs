@@ -156,7 +156,8 @@ impl Survey {
         uses.filter_map(|usage| Some((self.configs.guests.get(&usage.vmid)?, usage)))
     }
 
-    fn is_in_storage(&self, dataset: &str) -> bool {
+    /// Whether Proxmox would take `dataset` for a volume of one of its storages.
+    pub fn is_in_storage(&self, dataset: &str) -> bool {
         let parent = dataset.rsplit_once('/').map(|(parent, _)| parent);
         self.configs
             .storages

@@ -1,6 +1,6 @@
 //! `zfs send` into a new file or a dataset on the same node.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -70,9 +70,8 @@ pub async fn send(cx: Context, input: Input) -> Result<Plan> {
 async fn to_file(cx: &Context, input: &Input, file: &str) -> Result<Plan> {
     refuse_system_path(file)?;
     let machine = cx.ssh.node(input.node.as_deref()).await?;
-    let inventory =
-        Inventory::take(&cx.ssh, &machine, &[input.source.dataset()], Depth::Itself).await?;
-    input.check_source(&inventory)?;
+    let inventory = Inventory::take(&cx.ssh, &machine, &input.sources(), Depth::Itself).await?;
+    input.check_sources(&inventory)?;
     let file = free_path(cx, &machine, file).await?;
     let (whole, partial) = (
         quote(&file),
@@ -86,7 +85,12 @@ async fn to_file(cx: &Context, input: &Input, file: &str) -> Result<Plan> {
     );
     Ok(input
         .plan(cx, &machine, &file, &job)
-        .touching(guests_named_in(&file)))
+        .touching(guests_around(&file)))
+}
+
+/// The guests in whose volumes a file or dataset lies. Its own name may be that of the guest it is a copy of.
+fn guests_around(name: &str) -> impl Iterator<Item = u32> {
+    guests_named_in(name.rsplit_once('/').unwrap_or_default().0)
 }
 
 /// `file` with the links in its folder resolved, if nothing has that name yet.
@@ -136,9 +140,10 @@ fn refuse_system_path(file: &str) -> Result<()> {
 async fn to_dataset(cx: &Context, input: &Input, target: &str) -> Result<Plan> {
     let machine = cx.ssh.node(input.node.as_deref()).await?;
     let source = input.source.dataset();
-    let survey = Survey::take(&cx.ssh, &machine, &[source, target], Depth::Descendants).await?;
+    let roots = [input.sources(), vec![target]].concat();
+    let survey = Survey::take(&cx.ssh, &machine, &roots, Depth::Descendants).await?;
     let Survey { inventory, .. } = &survey;
-    input.check_source(inventory)?;
+    input.check_sources(inventory)?;
     let exists = inventory.has(target);
     let needs_force = exists && input.incremental_from.is_none();
     let overwrites = input.force || needs_force;
@@ -174,6 +179,11 @@ async fn to_dataset(cx: &Context, input: &Input, target: &str) -> Result<Plan> {
                 .filter(|_| drops_mountpoints),
         )
         .chain([target]);
+    // Adding to a copy outside Proxmox's storages backs a guest up, and does not change it.
+    let changed = family
+        .iter()
+        .chain([&target])
+        .filter(|dataset| overwrites || survey.is_in_storage(dataset));
     let plan = input
         .plan(
             cx,
@@ -186,57 +196,78 @@ async fn to_dataset(cx: &Context, input: &Input, target: &str) -> Result<Plan> {
             drops_mountpoints,
             "The copies do not take over the mountpoints of their sources.",
         ))
-        .touching(
-            family
-                .iter()
-                .chain([&target])
-                .flat_map(|dataset| guests_named_in(dataset)),
-        );
-    Ok(match (overwrites, exists, input.base_label()) {
+        .touching(guests_around(target))
+        .touching(changed.flat_map(|dataset| guests_named_in(dataset)));
+    Ok(match (overwrites, exists, input.base()) {
         (false, ..) => plan,
         (true, false, _) => plan.risk(Risk::DataLoss),
         (true, true, None) => plan
             .loses(format!("{target} exists, and all data in it is replaced."))
-            .effects(input.casualties(inventory, target)),
-        (true, true, Some(base)) => plan
+            .notes(inventory.snapshots_of(target, Depth::Itself).last().map(|newest| {
+                format!(
+                    "Even with force, ZFS replaces no dataset that has snapshots, such as {}. Give incremental_from to continue that copy, or choose a new target_dataset.",
+                    newest.name()
+                )
+            })),
+        (true, true, Some((_, base))) => plan
             .loses(format!(
                 "What was written to {target} after @{base} is lost."
             ))
-            .effects(input.casualties(inventory, target)),
+            .effects(input.casualties(inventory, target, base)),
     })
 }
 
 impl Input {
-    fn base_label(&self) -> Option<&str> {
-        Some(self.incremental_from.as_ref()?.split_once('@')?.1)
+    /// The dataset and the label of the snapshot at which an incremental stream starts.
+    fn base(&self) -> Option<(&str, &str)> {
+        let base = self.incremental_from.as_deref()?;
+        Some(match base.split_once('@').unwrap_or(("", base)) {
+            ("", label) => (self.source.dataset(), label),
+            whole => whole,
+        })
     }
 
-    fn check_source(&self, inventory: &Inventory) -> Result<()> {
-        if inventory
-            .snapshots
-            .iter()
-            .any(|snapshot| snapshot.name() == *self.source)
-        {
-            return Ok(());
-        }
-        Err(Error::failed(format!(
-            "Snapshot {} does not exist on {}. proxmox_zfs_list_snapshots shows those that do.",
-            self.source, inventory.node
-        )))
+    fn base_name(&self) -> Option<String> {
+        self.base()
+            .map(|(dataset, label)| format!("{dataset}@{label}"))
+    }
+
+    /// The datasets whose snapshots are sent from.
+    fn sources(&self) -> Vec<&str> {
+        let origin = self.base().map(|(dataset, _)| dataset);
+        let other = origin.filter(|dataset| *dataset != self.source.dataset());
+        other.into_iter().chain([self.source.dataset()]).collect()
+    }
+
+    fn check_sources(&self, inventory: &Inventory) -> Result<()> {
+        let is_missing = |name: &String| {
+            let mut snapshots = inventory.snapshots.iter();
+            snapshots.all(|snapshot| snapshot.name() != *name)
+        };
+        let mut names = [self.source.to_string()]
+            .into_iter()
+            .chain(self.base_name());
+        names.find(is_missing).map_or(Ok(()), |name| {
+            Err(Error::failed(format!(
+                "Snapshot {name} does not exist on {}. proxmox_zfs_list_snapshots shows those that do.",
+                inventory.node
+            )))
+        })
     }
 
     fn sender(&self) -> String {
+        let base = self.base_name();
         let words = ["zfs", "send"]
             .into_iter()
             .chain(self.replication.then_some("-R"))
             .chain(self.raw.then_some("-w"))
-            .chain(self.incremental_from.iter().flat_map(|base| ["-i", base]))
+            .chain(base.iter().flat_map(|base| ["-i", base]))
             .chain([&*self.source]);
         join(words)
     }
 
-    /// What `recv -F` removes: snapshots after the base, and with `-R` whatever the source lacks.
-    fn casualties(&self, inventory: &Inventory, target: &str) -> Vec<String> {
+    /// What `recv -F` removes: snapshots after `base`, and with `-R` whatever the source lacks.
+    fn casualties(&self, inventory: &Inventory, target: &str, base: &str) -> Vec<String> {
         let (source, depth) = (self.source.dataset(), Depth::recursive_if(self.replication));
         let names_below = |root| {
             let datasets = inventory
@@ -252,13 +283,13 @@ impl Input {
         let sent: BTreeSet<_> = names_below(source).collect();
         let unmatched = names_below(target).filter(|name| self.replication && !sent.contains(name));
         let mut lost: BTreeSet<_> = unmatched.map(|name| format!("{target}{name}")).collect();
-        let mut is_past_base = BTreeMap::new();
+        let mut past_base = BTreeSet::new();
         for snapshot in inventory.snapshots_of(target, depth) {
-            let is_past = is_past_base
-                .entry(&snapshot.dataset)
-                .or_insert(self.base_label().is_none());
-            lost.extend(is_past.then(|| snapshot.name()));
-            *is_past |= self.base_label() == Some(&snapshot.label);
+            if past_base.contains(&snapshot.dataset) {
+                lost.insert(snapshot.name());
+            } else if snapshot.label == base {
+                past_base.insert(&snapshot.dataset);
+            }
         }
         lost.into_iter()
             .map(|name| format!("{name} is lost."))
@@ -270,7 +301,7 @@ impl Input {
         const LEAST_WAIT: Duration = Duration::from_secs(2);
         const TIME_TO_REPORT: Duration = Duration::from_secs(20);
         let wait = cx.waiter.limit().max(LEAST_WAIT);
-        let command = Command::new(machine, detached(job, wait))
+        let command = Command::new(machine, detached(job, wait, machine))
             .detached()
             .within(wait + TIME_TO_REPORT);
         Plan::single(
@@ -281,12 +312,13 @@ impl Input {
 }
 
 /// Runs `job` in a session of its own, which outlives the login and the timeout, and waits a while for it.
-fn detached(job: &str, wait: Duration) -> String {
+fn detached(job: &str, wait: Duration, machine: &Machine) -> String {
     let job = format!(r#"({job}); code=$?; echo "Ended with exit code $code."; exit $code"#);
     format!(
-        r#"log=$(mktemp /var/tmp/zfs-send.XXXXXX) || exit; timeout {} setsid -f -w bash -o pipefail -c {} >"$log" 2>&1; code=$?; if [ $code = 124 ]; then echo "It goes on by itself. To check on it, run 'cat $log' with proxmox_host_read_exec: the exit code appears there when it ends."; exit {}; fi; sed '$d' "$log" >&2; rm -f "$log"; exit $code"#,
+        r#"log=$(mktemp /var/tmp/zfs-send.XXXXXX) || exit; timeout {} setsid -f -w bash -o pipefail -c {} >"$log" 2>&1; code=$?; if [ $code = 124 ]; then echo "It goes on by itself. To check on it, run 'cat $log' with proxmox_host_read_exec and" {}: the exit code appears there when it ends.; exit {}; fi; sed '$d' "$log" >&2; rm -f "$log"; exit $code"#,
         wait.as_secs(),
         quote(&job),
+        quote(&format!("node={machine}")),
         Command::STILL_RUNNING
     )
 }

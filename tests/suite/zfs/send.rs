@@ -33,7 +33,7 @@ fn a_stream_goes_to_a_new_file_of_any_name() {
         .ok(&["Finished", "alder"]);
     assert_eq!(
         alder.read("/mnt/it's $(here).zfs").unwrap(),
-        "stream of send -w -i @one tank/data@two\n"
+        "stream of send -w -i tank/data@one tank/data@two\n"
     );
     assert_eq!(
         (files_in(&alder, "/mnt"), files_in(&alder, "/var/tmp")),
@@ -127,7 +127,7 @@ fn a_slow_send_outlives_the_call_and_the_login() {
         .ok(&[
             "Still running",
             "/var/tmp/zfs-send.",
-            "proxmox_host_read_exec",
+            "proxmox_host_read_exec and node=alder",
         ]);
     client.close();
     alder.drop_connections();
@@ -184,6 +184,55 @@ fn overwriting_a_dataset_is_a_data_loss_within_the_guards() {
     assert!(changes(&alder).contains(&"recv -F -x mountpoint tank/copy".to_owned()));
     assert_eq!(
         alder.read("/zfs/received").unwrap(),
-        "stream of send -R -i @one tank/data@two\n"
+        "stream of send -R -i tank/data@one tank/data@two\n"
     );
+}
+
+#[test]
+fn the_base_of_an_increment_is_found_by_any_of_its_names() {
+    let (site, _alder) = alder();
+    let client = site.start(&[]);
+    let preview = |base| {
+        let more = json!({"incremental_from": base, "dry_run": true});
+        client.call("zfs_send", with(&to_dataset("tank/empty"), more))
+    };
+    for base in ["one", "@one", "tank/data@one"] {
+        preview(base).ok(&["send -i tank/data@one tank/data@two"]);
+    }
+    preview("tank/subvol-200-disk-0@before").ok(&["-i tank/subvol-200-disk-0@before"]);
+    preview("-none").failed(&["tank/data@-none does not exist"]);
+}
+
+#[test]
+fn a_second_full_send_is_pointed_to_an_increment() {
+    let (site, alder) = alder();
+    add(&alder, ["tank/copy", "tank/copy@one"]);
+    site.start(&[])
+        .call("zfs_send", confirmed(to_dataset("tank/copy")))
+        .refused(&["tank/copy@one", "incremental_from"])
+        .omits(&["is lost"]);
+}
+
+#[test]
+fn a_protected_guest_can_be_copied_and_not_written_to() {
+    let (site, alder) = alder();
+    let old_copy = "tank/data/subvol-200-disk-0";
+    add(&alder, [old_copy]);
+    alder.write("/mnt/subvol-200-disk-0/.keep", "");
+    let client = site.start(&[("PROXMOX_PROTECTED_GUESTS", "200")]);
+    let send = |target| {
+        let source = json!({"source": "tank/subvol-200-disk-0@before"});
+        client.call("zfs_send", accepting_loss(with(&target, source)))
+    };
+    for target in [
+        to_file(&alder, "subvol-200-disk-0/x"),
+        to_dataset("tank/subvol-200-disk-0/x"),
+        to_dataset("tank/subvol-200-disk-1"),
+        with(&to_dataset(old_copy), json!({"force": true})),
+    ] {
+        send(target).refused(&["protected"]);
+    }
+    assert_unchanged(&alder);
+    send(to_file(&alder, "subvol-200-disk-0.zfs")).ok(&["Finished"]);
+    send(to_dataset("tank/empty/subvol-200-disk-0")).ok(&["Finished"]);
 }
