@@ -80,7 +80,7 @@ pub async fn cleanup(cx: Context, input: Input) -> Result<Plan> {
         Plan::new(format!("Remove orphaned @vzdump snapshots on {machine}"))
             .steps(steps)
             .note(when(
-                orphans.is_empty() && stuck.is_empty(),
+                orphans.is_empty() && stuck.is_empty() && busy.is_empty(),
                 "No orphan was found.",
             ))
             .notes(kept)

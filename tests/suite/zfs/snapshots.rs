@@ -164,7 +164,8 @@ fn cleanup_does_nothing_while_a_backup_runs_or_might() {
     site.cluster.state().add_task("alder", "vzdump", "", 5);
     client
         .call(CLEANUP, cleaning())
-        .ok(&["Nothing was done", "a backup is running on alder"]);
+        .ok(&["Nothing was done", "a backup is running on alder"])
+        .omits(&["No orphan"]);
     site.cluster.state().deny(&["Sys.Audit"]);
     client.call(CLEANUP, cleaning()).refused(&["Sys.Audit"]);
     site.cluster.reset();
