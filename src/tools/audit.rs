@@ -177,7 +177,7 @@ fn as_json(report: &Report, is_keyed: bool, max_chars: usize) -> Value {
     })
 }
 
-/// Oldest first, then a mark for the older ones that were left out. The newest always stays.
+/// Oldest first, then a mark for the older ones that were left out.
 fn newest_that_fit(tail: &[Record], max_chars: usize) -> Vec<Value> {
     let shortened = |record: &Record| {
         let fields = record.fields.iter().map(|(name, value)| {
@@ -192,9 +192,8 @@ fn newest_that_fit(tail: &[Record], max_chars: usize) -> Vec<Value> {
         .rev()
         .map(shortened)
         .take_while(|entry| {
-            let is_newest = used == 0;
             used += entry.to_string().len() + 1;
-            is_newest || used <= max_chars
+            used <= max_chars
         })
         .collect();
     kept.reverse();
@@ -228,15 +227,16 @@ mod tests {
 
     #[test]
     fn a_cut_json_list_keeps_the_newest() {
-        for (max_chars, shown) in [(1000, 3), (10, 1)] {
-            let kept = newest_that_fit(&tail(), max_chars);
-            assert!(
-                kept[shown - 1]["cmd"]
-                    .as_str()
-                    .unwrap()
-                    .starts_with("step-200 ")
-            );
-            assert_eq!(kept[shown..], [json!({"_truncated_items": 200 - shown})]);
-        }
+        let kept = newest_that_fit(&tail(), 1000);
+        assert!(kept[2]["cmd"].as_str().unwrap().starts_with("step-200 "));
+        assert_eq!(kept[3..], [json!({"_truncated_items": 197})]);
+    }
+
+    #[test]
+    fn no_entry_takes_the_room_of_the_verdicts() {
+        assert_eq!(
+            newest_that_fit(&tail(), 10),
+            [json!({"_truncated_items": 200})]
+        );
     }
 }
