@@ -32,6 +32,7 @@ const PASSWORD_OPTIONS: &[(&str, &[&str], Carries)] = &[
     ("redis-cli", &["-a"], Carries::Value),
     ("smbclient", &["-U", "--user"], Carries::After('%')),
     ("sshpass", &["-p"], Carries::Value),
+    ("useradd", &["-p"], Carries::Value),
 ];
 
 /// What sshpass runs. Their own `-p` is a port or a switch.
@@ -99,9 +100,11 @@ impl Pass<'_> {
 
     fn word(&mut self, span: Span) {
         let word = self.text.slice(span.clone());
+        let reads_password = PASSWORD_READERS.contains(&word)
+            || word == "sudo" && self.text.rest(span.end).starts_with(" -S");
         if word == "chpasswd" {
             self.chpasswd(span.end);
-        } else if let Some(echoed) = self.piped.take_if(|_| PASSWORD_READERS.contains(&word)) {
+        } else if let Some(echoed) = self.piped.take_if(|_| reads_password) {
             self.echoed(echoed, None);
         } else if word.starts_with('-') {
             self.option(span);

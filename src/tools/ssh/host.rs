@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::shell::Shell;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::NodeName;
 use crate::render::Reply;
@@ -41,7 +41,9 @@ pub async fn exec(cx: Context, input: Exec) -> Result<Plan> {
 }
 
 pub async fn read_exec(cx: Context, input: ReadExec) -> Result<Reply> {
-    let command = check_read_only(&input.command)?;
+    let command = check_read_only(&input.command)
+        // The refusal quotes the offending word.
+        .map_err(|refusal| Error::refused(cx.journal.audit.mask(refusal.cause())))?;
     let machine = machine(&cx, input.node, command.guest())
         .await?
         .for_container(command.container());

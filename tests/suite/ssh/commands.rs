@@ -27,6 +27,13 @@ fn a_command_needs_consent_and_a_destructive_one_needs_more() {
     client
         .call("host_read_exec", json!({"command": "touch made"}))
         .refused(&["touch"]);
+    client
+        .call(
+            "host_read_exec",
+            json!({"command": "DB_PASSWORD=hunter2 ls"}),
+        )
+        .refused(&["DB_PASSWORD", "not on the list"])
+        .omits(&["hunter2"]);
     assert_eq!(atlas.received("made") + atlas.received("wipefs"), 0);
     client
         .call("host_exec", accepting_loss(wipe))
