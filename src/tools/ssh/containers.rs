@@ -14,12 +14,12 @@ use crate::tool::{Context, Outcome};
 use crate::transcript;
 use crate::validated::{made_of, validated};
 
-/// A script for `$1` lines of `$2` that match `$3`. Read in a pipe, a missing log would pass for an empty one.
+/// A script for `$1` lines of `$2` that match `$3` or `$4`. Read in a pipe, a missing log would pass for an empty one.
 macro_rules! filtered {
     ($read_log:literal) => {
         concat!(
             $read_log,
-            r#" || exit; printf "%s\n" "$log" | grep -ai -e "$3" || [ $? = 1 ]"#
+            r#" || exit; printf "%s\n" "$log" | grep -aiE -e "$3" -e "$4" || [ $? = 1 ]"#
         )
     };
 }
@@ -85,7 +85,7 @@ pub struct LogTail {
     path: Option<FilePath>,
     #[schemars(range(min = 1, max = 10_000), extend("default" = 100))]
     lines: usize,
-    /// Filters those lines with grep -i; a|b finds either
+    /// Filters those lines: text or a regex (grep -iE)
     #[schemars(length(max = 200))]
     grep: Option<String>,
 }
@@ -140,12 +140,9 @@ pub async fn service_action(cx: Context, input: ServiceAction) -> Result<Outcome
 
 pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
     let lines = input.lines.to_string();
-    // To grep a bare bar is text, but whoever writes one means "or".
-    let pattern = input
-        .grep
-        .unwrap_or_default()
-        .replace(r"\|", "|")
-        .replace('|', r"\|");
+    let text = input.grep.unwrap_or_default();
+    // Plain grep's way to write "or".
+    let pattern = text.replace(r"\|", "|");
     let (script, source) = match (input.mode, input.service, input.path) {
         (Source::Service, Some(service), None) => (JOURNAL_TAIL, service.to_string()),
         (_, None, Some(path)) | (Source::File, _, Some(path)) => (FILE_TAIL, path.to_string()),
@@ -158,7 +155,8 @@ pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
             ));
         }
     };
-    let query = Query::new(script, [&lines, &source, &pattern]).in_container(input.vmid.0);
+    let query = Query::new(script, [&lines, &source, &pattern, &literally(&text)])
+        .in_container(input.vmid.0);
     let node = home(&cx, input.vmid).await?;
     let output = cx
         .query(&node, &query, transcript::limits(READ_TIME))
@@ -183,6 +181,19 @@ pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
         inline(&headline),
         transcript::streams(&output, MAX_CHARS - 1000),
     ]))
+}
+
+/// The extended regular expression that matches just `text`, so that `sshd[812]` finds itself.
+fn literally(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| {
+            r"\.[()*+?{|^$"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        })
+        .collect()
 }
 
 /// The node that holds the container.

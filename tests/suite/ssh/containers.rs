@@ -99,7 +99,7 @@ fn a_log_is_tailed_and_filtered() {
     atlas.stand_in("journalctl", r#"echo "journal of $CONTAINER""#);
     atlas.write(
         "/var/log/app's.log",
-        "ERROR old\nINFO up\nERROR disk full\n-WARN slow\n",
+        "ERROR old\nINFO up app[812]\nERROR disk full\n-WARN slow\n",
     );
     let client = site.start(&[]);
     let tail = |more| client.call("ct_log_tail", with(&json!({"vmid": 200}), more));
@@ -117,6 +117,11 @@ fn a_log_is_tailed_and_filtered() {
     file(json!({"lines": 3, "grep": "-warn|error"}))
         .ok(&["disk full", "slow"])
         .omits(&["old", "INFO"]);
+    for pattern in ["^(info|debug) ", r"debug\|info", r"\[[0-9]+]", "app[812]"] {
+        file(json!({"grep": pattern}))
+            .ok(&["INFO up"])
+            .omits(&["disk full"]);
+    }
     file(json!({"grep": "panic"})).ok(&["no line"]);
     file(json!({"grep": "["})).failed(&["grep"]);
     file(json!({"path": "/var/log/none", "grep": "error"})).failed(&["No such file"]);
