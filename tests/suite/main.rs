@@ -9,12 +9,20 @@
 
 mod support;
 
+#[cfg(unix)]
+mod catalogue;
+mod guardrails;
 mod insight;
 mod lifecycle;
 #[cfg(unix)]
 mod live;
 mod prompts;
+mod protocol;
 mod provision;
+#[cfg(unix)]
+mod replies;
+mod rest;
+mod rest_client;
 mod retention;
 mod setup;
 #[cfg(unix)]

@@ -3,6 +3,9 @@
 pub mod client;
 pub mod cluster;
 pub mod footprint;
+pub mod samples;
 pub mod site;
 #[cfg(unix)]
 pub mod ssh;
+#[cfg(unix)]
+pub mod stage;

@@ -6,7 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing)]
 
 mod fixture;
-mod hardware;
+pub mod hardware;
 mod routes;
 mod server;
 pub mod state;
@@ -16,6 +16,7 @@ mod wire;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Runtime;
 
 use self::server::{Identity, Shared};
@@ -49,9 +50,7 @@ impl Cluster {
             hooks: Mutex::default(),
         });
         let identity = Identity::generate();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let port = listener.local_addr().unwrap().port();
         runtime.spawn(server::serve(
             listener,
@@ -65,6 +64,16 @@ impl Cluster {
             shared,
             _runtime: runtime,
         }
+    }
+
+    /// Goes off the air. Keep the socket: it holds the port, so that no other test gets it.
+    pub fn stop(self) -> TcpSocket {
+        let address = self.address().parse().unwrap();
+        drop(self);
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind(address).unwrap();
+        socket
     }
 
     /// `127.0.0.1:PORT`.

@@ -1,0 +1,228 @@
+//! Listing, making and restoring backups.
+
+use serde_json::{Value, json};
+
+use super::{awaited, on_alder};
+use crate::support::cluster::Action;
+use crate::support::cluster::state::now;
+use crate::support::cluster::tasks::Outcome;
+use crate::support::site::{Site, accepting_loss, confirmed, with};
+
+/// Restores the newest local backup of `source` as `vmid`.
+fn restore(site: &Site, source: u32, vmid: u32) -> Value {
+    on_alder(json!({"vmid": vmid, "archive": site.cluster.state().backups_of("local", source)[0]}))
+}
+
+fn forced(arguments: Value) -> Value {
+    accepting_loss(with(&awaited(arguments), json!({"force": true})))
+}
+
+#[test]
+fn backups_are_listed_from_every_storage_and_a_shared_one_once() {
+    let (site, client) = Site::started();
+    let on_birch = site
+        .cluster
+        .state()
+        .add_backup("local", 111, now())
+        .volid
+        .clone();
+    let rows = client
+        .call(
+            "list_backups",
+            json!({"response_format": "json", "fields": ["volid"]}),
+        )
+        .json();
+    assert_eq!(rows.to_string().matches("volid").count(), 9, "{rows}");
+    assert!(
+        rows.to_string().contains("cedar"),
+        "the offline node is named"
+    );
+    assert_eq!(rows[0]["volid"], on_birch);
+    assert_eq!(site.cluster.requests_to("/filer/content").len(), 1);
+    client
+        .call("list_backups", json!({"vmid": 211}))
+        .ok(&["filer:backup/vzdump-lxc-211"])
+        .omits(&["qemu-11"]);
+}
+
+#[test]
+fn a_protected_or_unsound_backup_is_marked() {
+    let (site, client) = Site::started();
+    site.cluster
+        .state()
+        .add_backup("vault", 110, 1_772_000_000)
+        .verification = Some("failed");
+    site.cluster
+        .state()
+        .add_backup("vault", 111, 1_772_000_000)
+        .protected = true;
+    let list = client
+        .call("list_backups", json!({"storage": "vault"}))
+        .ok(&[]);
+    list.line("vm/110").says(&["failed"]);
+    list.line("vm/111").says(&["protected"]);
+}
+
+#[test]
+fn an_auditor_is_shown_the_backups_that_proxmox_hides() {
+    let (site, client) = Site::started();
+    site.cluster
+        .state()
+        .deny(&["Datastore.Allocate", "Datastore.AllocateSpace", "VM.Backup"]);
+    client
+        .call("list_backups", json!({"vmid": 110}))
+        .ok(&["vzdump-qemu-110", "VM.Backup"]);
+    site.cluster.assert_no_writes();
+}
+
+#[test]
+fn a_dead_storage_makes_the_list_partial() {
+    let (site, client) = Site::started();
+    site.cluster.state().storage("filer").active = false;
+    client
+        .call("list_backups", json!({}))
+        .ok(&["vzdump-qemu-110", "filer"]);
+    client
+        .call("list_backups", on_alder(json!({"storage": "filer"})))
+        .failed(&["filer"]);
+}
+
+#[test]
+fn a_backup_prunes_nothing_unless_told_to() {
+    let (site, client) = Site::started();
+    site.cluster
+        .state()
+        .storage("local")
+        .config
+        .insert("prune-backups".to_owned(), "keep-last=1".to_owned());
+    let count = || site.cluster.state().backups_of("local", 110).len();
+    client
+        .call(
+            "create_backup",
+            awaited(json!({"vmid": 110, "compress": "none"})),
+        )
+        .ok(&[]);
+    site.cluster.only_write().is(
+        "POST /nodes/alder/vzdump",
+        &[("remove", "0"), ("compress", "0"), ("mode", "snapshot")],
+    );
+    assert_eq!(count(), 4);
+    client
+        .call(
+            "create_backup",
+            accepting_loss(awaited(json!({"vmid": 110, "prune": true}))),
+        )
+        .ok(&[]);
+    assert!(count() < 4);
+}
+
+#[test]
+fn a_backup_that_did_not_run_or_failed_is_no_success() {
+    let (site, client) = Site::started();
+    site.cluster
+        .state()
+        .end_tasks_with("vzdump", Outcome::Fails("Disk quota exceeded"));
+    client
+        .call("create_backup", awaited(json!({"vmid": 110})))
+        .failed(&["Disk quota exceeded"]);
+    // What Proxmox answers when the guest has just moved to another node.
+    site.cluster
+        .on("POST", "/vzdump", Action::Data(json!("OK")));
+    client
+        .call("create_backup", confirmed(json!({"vmid": 110})))
+        .failed(&[]);
+}
+
+#[test]
+fn an_overwrite_is_previewed_as_one_and_needs_every_flag() {
+    let (site, client) = Site::started();
+    let preview = |vmid| {
+        client.call(
+            "restore_backup",
+            with(&restore(&site, 114, vmid), json!({"dry_run": true})),
+        )
+    };
+    preview(114).ok(&["OVERWRITE", "sandbox", "vm-114-disk-0"]);
+    preview(170).ok(&["fresh restore"]).omits(&["OVERWRITE"]);
+    client
+        .call("restore_backup", restore(&site, 114, 114))
+        .refused(&["force", "confirm", "i_understand_data_loss"]);
+    client
+        .call("restore_backup", accepting_loss(restore(&site, 114, 114)))
+        .refused(&["force"]);
+    site.cluster.assert_no_writes();
+    client
+        .call("restore_backup", forced(restore(&site, 114, 114)))
+        .ok(&[]);
+    site.cluster
+        .only_write()
+        .is("POST /nodes/alder/qemu", &[("vmid", "114"), ("force", "1")]);
+}
+
+#[test]
+fn force_is_sent_only_for_a_guest_that_was_found() {
+    let (site, client) = Site::started();
+    client
+        .call("restore_backup", forced(restore(&site, 114, 170)))
+        .ok(&[]);
+    let write = site.cluster.only_write();
+    assert_ne!(write.param("force"), Some("1"));
+    assert_eq!(
+        write.param("unique"),
+        Some("1"),
+        "a copy beside its source needs new MAC addresses"
+    );
+}
+
+#[test]
+fn an_overwrite_that_cannot_work_or_cannot_be_checked_is_not_sent() {
+    let (site, client) = Site::started();
+    for (source, vmid, why) in [
+        (114, 111, "birch"),
+        (114, 213, "container"),
+        (110, 110, "running"),
+    ] {
+        client
+            .call("restore_backup", forced(restore(&site, source, vmid)))
+            .failed(&[why]);
+    }
+    site.cluster.state().deny(&["VM.Audit"]);
+    client
+        .call("restore_backup", forced(restore(&site, 114, 114)))
+        .failed(&["114"]);
+    site.cluster
+        .on("GET", "/nextid", Action::fail(500, "ipcc_send_rec failed"));
+    client
+        .call("restore_backup", forced(restore(&site, 114, 114)))
+        .failed(&[]);
+    site.cluster.assert_no_writes();
+}
+
+#[test]
+fn a_container_archive_is_restored_as_a_container_onto_its_old_storage() {
+    let (site, client) = Site::started();
+    let arguments = restore(&site, 213, 270);
+    client
+        .call("restore_backup", awaited(arguments.clone()))
+        .ok(&[]);
+    let archive = arguments["archive"].as_str().unwrap();
+    site.cluster.only_write().is(
+        "POST /nodes/alder/lxc",
+        &[
+            ("restore", "1"),
+            ("ostemplate", archive),
+            ("storage", "flash"),
+        ],
+    );
+}
+
+#[test]
+fn jobs_show_whom_they_cover_and_what_they_keep() {
+    let (_site, client) = Site::started();
+    let list = client.call("list_backup_jobs", json!({})).ok(&[]);
+    list.line("every-night")
+        .says(&["01:30", "vault", "all", "114", "daily", "14"])
+        .omits(&["disabled"]);
+    list.line("weekend")
+        .says(&["110", "213", "alder", "disabled"]);
+}
