@@ -112,7 +112,7 @@ pub async fn prune(cx: Context, input: Prune) -> Result<Plan> {
     Ok(plan
         .steps(steps.collect::<Result<Vec<_>>>()?)
         .loses(format!(
-            "Deletes {} for good, and keeps {}{}. What goes:",
+            "Deletes {} for good, and keeps {}{}.",
             count(batch.len(), "backup"),
             kept.len(),
             when(protected > 0, format!(" ({protected} protected)"))
