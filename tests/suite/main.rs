@@ -27,6 +27,7 @@ mod retention;
 mod setup;
 #[cfg(unix)]
 mod ssh;
+mod stress;
 mod test_bed;
 #[cfg(target_os = "linux")]
 mod zfs;

@@ -82,6 +82,7 @@ pub fn decline(_question: &Value) -> Option<Value> {
 struct Inbox {
     last_id: u64,
     replies: BTreeMap<u64, Value>,
+    replies_so_far: u64,
     notifications: Vec<Value>,
     questions: Vec<Value>,
     closed: bool,
@@ -121,7 +122,11 @@ impl Link {
                         self.send(json!({"id": message["id"], "result": answer}));
                     }
                 }
-                (None, Some(id)) => drop(self.inbox.lock().unwrap().replies.insert(id, message)),
+                (None, Some(id)) => {
+                    let mut inbox = self.inbox.lock().unwrap();
+                    inbox.replies_so_far += 1;
+                    inbox.replies.insert(id, message);
+                }
                 _ => self.inbox.lock().unwrap().notifications.push(message),
             }
             self.news.notify_all();
@@ -321,6 +326,12 @@ impl Client {
             .unwrap()
             .replies
             .contains_key(&call.id)
+    }
+
+    /// How many requests were sent, and how many replies came.
+    pub fn exchanged(&self) -> (u64, u64) {
+        let inbox = self.link.inbox.lock().unwrap();
+        (inbox.last_id, inbox.replies_so_far)
     }
 
     /// The parameters of the notifications so far that have this method.
