@@ -126,14 +126,20 @@ impl Dispatcher {
             obstacles: &plan.obstacles,
         };
         if controls.dry_run {
-            return Ok(Response::Reply(self.preview(&plan, case, policy)));
+            return cx
+                .view
+                .account(self.preview(&plan, case, policy))
+                .map(Response::Reply);
         }
         if plan.steps.is_empty() && plan.obstacles.is_empty() && plan.epilogue.is_none() {
             let reply = Reply::of([
                 format!("Nothing was done: {}", plan.headline()),
                 plan.consequences(12_000),
             ]);
-            return Ok(Response::Reply(reply.failing_if(!plan.left_out.is_empty())));
+            return cx
+                .view
+                .account(reply.failing_if(!plan.left_out.is_empty()))
+                .map(Response::Reply);
         }
 
         let fingerprint = Fingerprint::of(tool.name, &arguments, &plan);
@@ -158,7 +164,8 @@ impl Dispatcher {
             }
             Decision::Pass(permit) => {
                 cx.waiter = cx.waiter.for_up_to(wait);
-                Ok(Response::Reply(run::run(&cx, &permit, plan).await))
+                let reply = run::run(&cx, &permit, plan).await;
+                cx.view.account(reply).map(Response::Reply)
             }
         }
     }

@@ -64,6 +64,14 @@ impl View {
         listing.page(self.offset, headers, rows, cells)
     }
 
+    /// What a change says of itself. It has no object of Proxmox's, so as JSON it is `{"result": …}`.
+    pub fn account(&self, reply: Reply) -> Result<Reply> {
+        if !self.is_json() || reply.is_error {
+            return Ok(reply);
+        }
+        json::object(&serde_json::json!({"result": reply.text}), &[]).map(Reply::new)
+    }
+
     /// `value` itself, or the blocks of Markdown that describe it.
     pub fn object<const N: usize>(
         &self,
