@@ -66,6 +66,9 @@ impl Standing {
                     task: Some(upid),
                     ..Self::new(State::Started, "")
                 },
+                None if data.as_str().is_some_and(|text| !text.is_empty()) => {
+                    Self::of_request(Err(ApiError::Garbled("it names no task".to_owned())))
+                }
                 None => Self::new(State::Finished, ""),
             },
             Err(error) if error.leaves_outcome_unknown() => Self::new(
@@ -155,7 +158,7 @@ impl Runner<'_> {
         let Context { api, journal, .. } = self.cx;
         self.record_intent(&Act::over_api(api, write.to_string()))
             .await?;
-        let answer = api.write(self.permit, write).await;
+        let answer = api.write(self.permit, write, &self.cx.waiter).await;
         let ending = match &answer {
             // Other replies can hold secrets, such as a generated key.
             Ok(data) => {

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::lenient::Lenient;
 use super::transport::Transport;
-use super::{ApiError, Endpoint, Write, endpoint};
+use super::{ApiError, Endpoint, Waiter, Write, endpoint};
 use crate::config::{Address, ApiSettings};
 use crate::error::{Error, Result};
 use crate::safety::Permit;
@@ -82,15 +82,21 @@ impl Api {
         open(&self.read(&endpoint).await?)
     }
 
-    /// Sends `write` once, whatever happens to the answer.
-    pub async fn write(&self, _: &Permit, write: &Write) -> Result<Value, ApiError> {
-        Ok(open(
-            &self
-                .transport()?
-                .send(&write.method, &write.endpoint)
-                .await?,
-        )?
-        .data)
+    /// Sends `write` once, whatever happens to the answer, unless the call is cancelled while it queues.
+    pub async fn write(
+        &self,
+        _: &Permit,
+        write: &Write,
+        waiter: &Waiter,
+    ) -> Result<Value, ApiError> {
+        let transport = self.transport()?;
+        let queued = waiter
+            .unless_cancelled(transport.queue(&write.endpoint))
+            .await;
+        let ticket = queued.ok_or_else(|| {
+            ApiError::NotSent("The call was cancelled before this was sent.".to_owned())
+        })??;
+        Ok(open(&transport.send(&write.method, ticket).await?)?.data)
     }
 
     /// The token's privileges on `path` exactly, or on every path that has an ACL.
@@ -137,11 +143,14 @@ impl Api {
     async fn read(&self, endpoint: &Endpoint) -> Result<String, ApiError> {
         let transport = self.transport()?;
         let first_host = transport.current_host();
-        match transport.send(&Method::GET, endpoint).await {
-            Err(ApiError::Lost(_)) => transport.send(&Method::GET, endpoint).await,
-            Err(ApiError::TimedOut(_)) if transport.current_host() != first_host => {
-                transport.send(&Method::GET, endpoint).await
-            }
+        let attempt = async || {
+            transport
+                .send(&Method::GET, transport.queue(endpoint).await?)
+                .await
+        };
+        match attempt().await {
+            Err(ApiError::Lost(_)) => attempt().await,
+            Err(ApiError::TimedOut(_)) if transport.current_host() != first_host => attempt().await,
             result => result,
         }
     }

@@ -8,6 +8,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const PER_NODE: usize = 3;
 const IN_ALL: usize = 8;
 
+/// Lasts until it is dropped.
+pub type Turn = Option<OwnedSemaphorePermit>;
+
 pub struct Throttle {
     all: Arc<Semaphore>,
     by_node: Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -23,9 +26,11 @@ impl Default for Throttle {
 }
 
 impl Throttle {
-    /// Waits for a turn, which lasts until it is dropped. Cluster-wide requests share one allowance.
-    pub async fn turn(&self, node: Option<&str>) -> [Option<OwnedSemaphorePermit>; 2] {
-        let of_node = {
+    /// Waits for a turn on `node`. Cluster-wide requests share one allowance.
+    ///
+    /// It comes before [`Throttle::in_all`], so that a queue for one slow node holds up no other.
+    pub async fn on_node(&self, node: Option<&str>) -> Turn {
+        let turns = {
             let mut by_node = self.by_node.lock().unwrap_or_else(PoisonError::into_inner);
             by_node.retain(|_, turns| Arc::strong_count(turns) > 1);
             let turns = by_node.entry(node.unwrap_or_default().to_owned());
@@ -33,10 +38,10 @@ impl Throttle {
                 .or_insert_with(|| Arc::new(Semaphore::new(PER_NODE)))
                 .clone()
         };
-        // The node's turn comes first, so that a queue for one slow node holds up no other.
-        [
-            of_node.acquire_owned().await.ok(),
-            self.all.clone().acquire_owned().await.ok(),
-        ]
+        turns.acquire_owned().await.ok()
+    }
+
+    pub async fn in_all(&self) -> Turn {
+        self.all.clone().acquire_owned().await.ok()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::ext::ReasonPhrase;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
@@ -10,7 +10,7 @@ use reqwest::tls::TlsInfo;
 use reqwest::{Client, ClientBuilder, Method, Response, redirect, retry};
 use secrecy::ExposeSecret;
 
-use super::throttle::Throttle;
+use super::throttle::{Throttle, Turn};
 use super::{ApiError, Endpoint, tls};
 use crate::audit::MASK;
 use crate::config::{Address, ApiSettings, Trust};
@@ -31,6 +31,14 @@ pub struct Transport {
     throttle: Throttle,
 }
 
+/// A request whose turn has come.
+pub struct Ticket<'a> {
+    endpoint: &'a Endpoint,
+    limit: Duration,
+    when_late: ApiError,
+    _turns: [Turn; 2],
+}
+
 impl Transport {
     pub fn new(settings: ApiSettings) -> Self {
         Self {
@@ -47,8 +55,39 @@ impl Transport {
             .get(self.current_host.load(Ordering::Relaxed))
     }
 
+    /// Waits until `endpoint` may be sent. Time spent behind its own node's requests counts against its patience.
+    pub async fn queue<'a>(&self, endpoint: &'a Endpoint) -> Result<Ticket<'a>, ApiError> {
+        let timeout = self.settings.timeout;
+        let on_node = self.throttle.on_node(endpoint.node());
+        let (on_node, limit, when_late) =
+            match endpoint.patience().filter(|patience| *patience < timeout) {
+                Some(patience) => {
+                    let began = Instant::now();
+                    let turn = tokio::time::timeout(patience, on_node)
+                        .await
+                        .map_err(|_| ApiError::Slow(patience))?;
+                    (
+                        turn,
+                        patience.saturating_sub(began.elapsed()),
+                        ApiError::Slow(patience),
+                    )
+                }
+                None => {
+                    let grace = Duration::from_secs((timeout == FORWARDING_TIMEOUT).into());
+                    (on_node.await, timeout + grace, ApiError::TimedOut(timeout))
+                }
+            };
+        Ok(Ticket {
+            endpoint,
+            limit,
+            when_late,
+            _turns: [on_node, self.throttle.in_all().await],
+        })
+    }
+
     /// The body of a successful reply. The request moves on to the next host only if it was never sent.
-    pub async fn send(&self, method: &Method, endpoint: &Endpoint) -> Result<String, ApiError> {
+    pub async fn send(&self, method: &Method, ticket: Ticket<'_>) -> Result<String, ApiError> {
+        let endpoint = ticket.endpoint;
         let path = endpoint.encoded_path().ok_or_else(|| {
             ApiError::NotSent(format!("{:?} is not a valid API path.", endpoint.path()))
         })?;
@@ -57,7 +96,6 @@ impl Transport {
             .get_or_init(|| self.build_client())
             .as_ref()
             .map_err(|why| ApiError::NotSent(why.clone()))?;
-        let _turn = self.throttle.turn(endpoint.node()).await;
         let hosts = &self.settings.hosts;
         let in_turn = hosts
             .iter()
@@ -66,19 +104,16 @@ impl Transport {
             .skip(self.current_host.load(Ordering::Relaxed));
         let mut unreachable = Vec::new();
         for (index, host) in in_turn.take(hosts.len()) {
-            let result = self
-                .in_time(
-                    endpoint,
-                    self.exchange(client, host, method, &path, endpoint),
-                )
-                .await;
+            let exchange = self.exchange(client, host, method, &path, endpoint);
+            let result = tokio::time::timeout(ticket.limit, exchange)
+                .await
+                .unwrap_or_else(|_| Err(ticket.when_late.clone()));
             tracing::debug!(%host, %method, path, ok = result.is_ok(), "request");
             match result {
                 Err(ApiError::NotSent(why)) => unreachable.push(why),
                 result => {
-                    // A host that hangs on its own work has the next one take over from here on.
-                    let hangs =
-                        matches!(result, Err(ApiError::TimedOut(_))) && endpoint.node().is_none();
+                    // A host that hangs has the next one take over from here on.
+                    let hangs = matches!(result, Err(ApiError::TimedOut(_)));
                     self.current_host.store(
                         (index + usize::from(hangs)) % hosts.len(),
                         Ordering::Relaxed,
@@ -143,25 +178,6 @@ impl Transport {
             .default_headers([(AUTHORIZATION, token)].into_iter().collect())
             .build()
             .map_err(|error| format!("TLS cannot be set up: {}.", root_cause(&error)))
-    }
-
-    async fn in_time(
-        &self,
-        endpoint: &Endpoint,
-        exchange: impl Future<Output = Result<String, ApiError>>,
-    ) -> Result<String, ApiError> {
-        let timeout = self.settings.timeout;
-        let (limit, error) = match endpoint.patience() {
-            Some(patience) if patience < timeout => (patience, ApiError::Slow(patience)),
-            _ if timeout == FORWARDING_TIMEOUT => (
-                timeout + Duration::from_secs(1),
-                ApiError::TimedOut(timeout),
-            ),
-            _ => (timeout, ApiError::TimedOut(timeout)),
-        };
-        tokio::time::timeout(limit, exchange)
-            .await
-            .unwrap_or(Err(error))
     }
 
     async fn exchange(

@@ -55,6 +55,14 @@ impl Waiter {
         self.cancelled.is_cancelled()
     }
 
+    /// What `work` gives, or `None` once the call is cancelled.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.cancelled
+            .run_until_cancelled(work)
+            .await
+            .filter(|_| !self.is_cancelled())
+    }
+
     /// Tells the client, if it asked for progress, what is going on.
     pub fn report(&self, activity: impl Into<String>) {
         self.progress.send_replace(activity.into());
@@ -78,8 +86,7 @@ impl Poll<'_> {
         !remaining.is_zero()
             && self
                 .waiter
-                .cancelled
-                .run_until_cancelled(tokio::time::sleep(pause))
+                .unless_cancelled(tokio::time::sleep(pause))
                 .await
                 .is_some()
     }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{NodeName, StorageId, Vmid, Volume, endpoint, storage_on};
+use crate::proxmox::{Api, NodeName, StorageId, Vmid, Volume, endpoint, storage_on};
 use crate::render::when;
 use crate::tool::Context;
 
@@ -35,6 +35,7 @@ pub async fn plan(
     }: Input,
 ) -> Result<Plan> {
     let guest = cx.api.guest_to_change(vmid, node.as_ref()).await?;
+    check_storage(&cx.api, &guest.node, &storage).await?;
     let request = endpoint!("/nodes/{}/vzdump", guest.node)
         .param("vmid", vmid)
         .param("storage", &storage)
@@ -57,16 +58,32 @@ pub async fn plan(
         .param("vmid", vmid)
         .param("type", guest.kind().as_str());
     let plan = plan.loses(format!("The guest's older backups on {storage} are then pruned by the retention. The new one counts, so one that is kept today can go too."));
-    Ok(match cx.api.get::<Vec<Volume>>(preview).await {
-        Ok(mut backups) => {
-            backups.sort_by_key(|backup| backup.ctime);
-            let fate = |backup: &Volume| match backup.mark.as_str() {
-                "remove" => format!("{} is lost", backup.volid),
-                "keep" => format!("{} may be lost", backup.volid),
-                _ => String::new(),
-            };
-            plan.effects(backups.iter().map(fate))
-        }
-        Err(error) => plan.note(format!("Which ones could not be previewed. {error}")),
-    })
+    let mut backups: Vec<Volume> = cx
+        .api
+        .get(preview)
+        .await
+        .map_err(|error| Error::unchecked("which backups would be pruned", error))?;
+    backups.sort_by_key(|backup| backup.ctime);
+    let fate = |backup: &Volume| match backup.mark.as_str() {
+        "remove" => format!("{} is lost", backup.volid),
+        "keep" => format!("{} may be lost", backup.volid),
+        _ => String::new(),
+    };
+    Ok(plan.effects(backups.iter().map(fate)))
+}
+
+/// Only an early word: Proxmox checks this too, so a list that cannot be read is passed over.
+async fn check_storage(api: &Api, node: &str, id: &str) -> Result<()> {
+    let storages = api.storage_configs().await.unwrap_or_default();
+    let fitting = storages
+        .iter()
+        .filter(|storage| !storage.disable && storage.holds("backup") && storage.is_on(node))
+        .map(|storage| storage.id.as_str());
+    if storages.is_empty() || fitting.clone().any(|known| known == id) {
+        return Ok(());
+    }
+    Err(Error::absent(
+        format!("A backup storage {id} on {node}"),
+        fitting,
+    ))
 }

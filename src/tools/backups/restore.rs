@@ -69,6 +69,10 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         .flag_if("force", existing.is_some())
         .flag_if("unique", has_twin)
         .flag_if("start", input.start_after_restore);
+    let unreadable = saved
+        .err()
+        .map(|error| format!("The archive could not be read on {node}. {error}"))
+        .unwrap_or_default();
     let restored = Guest::planned(kind, vmid.0, &node, None);
     let plan =
         Plan::single(format!("Restore {archive} as {restored}"), request.post()).touching([vmid.0]);
@@ -80,17 +84,10 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
                 .effects(other_source.map(|source| {
                     format!("The archive is a backup of guest {source}, not of {vmid}.")
                 }))
-                .blocked_if(
-                    saved.is_err(),
-                    format!(
-                        "The archive could not be read, so nothing is overwritten. {}",
-                        saved
-                            .err()
-                            .map(|error| error.to_string())
-                            .unwrap_or_default()
-                    ),
-                ),
-            None => plan.effect(format!("A fresh restore: VMID {vmid} is free.")),
+                .blocked_if(!unreadable.is_empty(), &unreadable),
+            None => plan
+                .effect(format!("A fresh restore: VMID {vmid} is free."))
+                .note(unreadable),
         };
     let plan = plan
         .effects(storage.map(|storage| format!("The disks go to {storage}.")))

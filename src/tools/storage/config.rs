@@ -215,6 +215,12 @@ async fn volumes(api: &Api, storage: &StorageConfig) -> Result<Gathered<Vec<Volu
         })
         .collect();
     let mut volumes = Gathered::from(asks).await?;
+    if !api.sees_all_volumes(&storage.id).await? {
+        volumes.gaps.push(format!(
+            "seeing every volume takes Datastore.Allocate on /storage/{}",
+            storage.id
+        ));
+    }
     if !storage.is_shared() || up.is_empty() {
         volumes
             .gaps

@@ -72,15 +72,16 @@ pub async fn list(cx: Context, target: Target) -> Result<Reply> {
 
 pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
     let guest = input.target.to_change(&cx.api).await?;
+    let snapshots = cx.api.snapshots(&guest).await?;
     let plan = match input.action {
-        Action::Create => create(&guest, &input)?,
-        Action::Rollback => roll_back(&guest, &cx.api.snapshots(&guest).await?, &input)?,
-        Action::Delete => delete(&guest, &cx.api.snapshots(&guest).await?, &input)?,
+        Action::Create => create(&guest, &snapshots, &input)?,
+        Action::Rollback => roll_back(&guest, &snapshots, &input)?,
+        Action::Delete => delete(&guest, &snapshots, &input)?,
     };
     Ok(plan.blocked_if(!guest.lock.is_empty(), guest.lock_notice()))
 }
 
-fn create(guest: &Guest, input: &Input) -> Result<Plan> {
+fn create(guest: &Guest, snapshots: &Snapshots, input: &Input) -> Result<Plan> {
     let name = &input.snapname;
     let is_reserved = **name == *"current"
         || if guest.is_vm() {
@@ -98,10 +99,12 @@ fn create(guest: &Guest, input: &Input) -> Result<Plan> {
         .at("snapshot")
         .param("snapname", name)
         .maybe("description", input.description.as_ref());
-    Ok(Plan::single(
-        format!("Take snapshot {name} of {guest}"),
-        request.post(),
-    ))
+    Ok(
+        Plan::single(format!("Take snapshot {name} of {guest}"), request.post()).blocked_if(
+            find(guest, snapshots, name).is_ok(),
+            format!("A snapshot {name} already exists: choose another name."),
+        ),
+    )
 }
 
 fn roll_back(guest: &Guest, snapshots: &Snapshots, input: &Input) -> Result<Plan> {
