@@ -8,7 +8,8 @@ fn value_of(text: &str) -> Option<String> {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let file = EnvFile::parse(text);
-    for value in file.values.values() {
+    // Lists from several lines are joined with commas.
+    for value in file.values.values().flat_map(|value| value.split(',')) {
         assert!(text.contains(value), "a value was expanded or unescaped");
     }
     if !text.contains('\r') {

@@ -24,6 +24,7 @@ pub mod audit {
 pub mod config {
     mod address;
     pub mod env_file;
+    mod names;
     mod text_file;
 
     pub use self::address::Address;
@@ -39,3 +40,6 @@ pub mod known_hosts;
 pub mod safety {
     pub mod shell;
 }
+
+#[path = "../../src/spelling.rs"]
+mod spelling;

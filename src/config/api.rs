@@ -90,7 +90,11 @@ impl ApiSettings {
             hosts: hosts(values)?,
             user: user.to_owned(),
             token_name: token_name.to_owned(),
-            token_value: token_value.into(),
+            // Pasted whole, a token reads `user@realm!name=secret`.
+            token_value: token_value
+                .split_once(&format!("!{token_name}="))
+                .map_or(token_value, |(_, secret)| secret)
+                .into(),
             trust: Trust::read(values)?,
             timeout: values.timeout("PROXMOX_TIMEOUT")?,
         })

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::names::{is_ours, is_safety_setting};
 use super::text_file::read_text;
 use crate::error::{Error, Result};
 
@@ -45,22 +46,38 @@ impl EnvFile {
     pub fn parse(text: &str) -> Self {
         let mut file = Self::default();
         let lines = text.lines().flat_map(|line| line.split('\r'));
+        let mut is_list_open = false;
         for (number, line) in (1..).zip(lines.map(str::trim)) {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
+            let upper = line.to_ascii_uppercase();
+            let names_a_setting =
+                upper.contains(PREFIX) || (upper.contains("PROXMOX") && line.contains('='));
             match parse_line(line) {
-                Some((name, value)) if name.starts_with(PREFIX) => {
-                    file.values.insert(name, value);
-                }
+                Some((name, value)) if is_ours(&name) => file.set(name, value),
                 Some(_) => {}
                 None => file.bad_lines.push(BadLine {
                     number,
-                    meant_as_setting: line.to_ascii_uppercase().contains(PREFIX),
+                    meant_as_setting: names_a_setting || is_list_open,
                 }),
             }
+            is_list_open = names_a_setting && line.ends_with(',');
         }
         file
+    }
+
+    /// The last line for a name counts, unless that would drop a limit which an earlier one set.
+    fn set(&mut self, name: String, value: String) {
+        let adds_up = matches!(
+            name.as_str(),
+            "PROXMOX_PROTECTED_GUESTS" | "PROXMOX_DISABLED_TOOLS"
+        );
+        match self.values.get_mut(&name) {
+            Some(earlier) if adds_up => *earlier += &format!(",{value}"),
+            Some(_) if value.is_empty() && is_safety_setting(&name) => {}
+            _ => drop(self.values.insert(name, value)),
+        }
     }
 
     fn has_settings(&self) -> bool {
@@ -137,6 +154,14 @@ mod tests {
             .collect();
         assert_eq!(seen, [(1, false), (3, true), (4, true)]);
         assert_eq!(file.values.len(), 1);
+    }
+
+    #[test]
+    fn a_second_line_drops_no_limit() {
+        let text = "PROXMOX_READ_ONLY=1\nPROXMOX_READ_ONLY=\nPROXMOX_PROTECTED_GUESTS=100\nPROXMOX_PROTECTED_GUESTS=101,\n102";
+        let file = EnvFile::parse(text);
+        assert_eq!(Vec::from_iter(file.values.values()), ["100,101,", "1"]);
+        assert!(file.bad_lines[0].meant_as_setting);
     }
 
     proptest! {

@@ -49,19 +49,48 @@ pub struct Misspelling {
     pub of_safety_setting: bool,
 }
 
+/// Words that, in any unknown name, show which limit was meant.
+const TELLTALES: [(&str, &str); 9] = [
+    ("READONLY", "READ_ONLY"),
+    ("PROTECT", "PROTECTED_GUESTS"),
+    ("REQUIRE", "APPROVAL_REQUIRED"),
+    ("APPROV", "APPROVAL"),
+    ("FINGERPRINT", "TLS_FINGERPRINT"),
+    ("TOOLSET", "TOOLSETS"),
+    ("TOOLS", "DISABLED_TOOLS"),
+    ("VERIFY", "VERIFY_SSL"),
+    ("HMAC", "AUDIT_HMAC_KEY"),
+];
+
+pub fn is_safety_setting(name: &str) -> bool {
+    name.strip_prefix(PREFIX)
+        .is_some_and(|name| SAFETY.contains(&name))
+}
+
+/// Whether `name` starts with the prefix, or with a slip for it.
+pub fn is_ours(name: &str) -> bool {
+    let first_word = name.split('_').next().unwrap_or_default();
+    name.starts_with("PROXMOX") || nearest(first_word, ["PROXMOX"]).is_some()
+}
+
 /// Other programs use `PROXMOX_` variables too, so only near misses count.
 pub fn misspelling(name: &str) -> Option<Misspelling> {
-    let typed = name.strip_prefix(PREFIX)?;
-    if setting_names().any(|known| known == typed) {
+    if setting_names().any(|known| name.strip_prefix(PREFIX) == Some(known)) {
         return None;
     }
-    let has_same_words = |known: &&str| {
-        let stem = |word: &str| word.chars().take(5).collect::<String>();
-        let stems: Vec<_> = known.split('_').map(stem).collect();
-        typed.len() > 6 && typed.split('_').all(|word| stems.contains(&stem(word)))
-    };
-    let meant =
-        nearest(typed, setting_names()).or_else(|| SAFETY.iter().copied().find(has_same_words))?;
+    let typed = name
+        .strip_prefix("PROXMOX")
+        .or_else(|| Some(name.split_once('_')?.1))?
+        .trim_start_matches('_');
+    let letters = typed.replace('_', "");
+    let telltale = TELLTALES
+        .iter()
+        .find(|(word, _)| letters.contains(word))
+        .map(|(_, meant)| *meant);
+    let is_about_a_ca = typed.split('_').any(|word| matches!(word, "CA" | "CACERT"));
+    let meant = nearest(typed, setting_names())
+        .or(telltale)
+        .or(is_about_a_ca.then_some("CA_FILE"))?;
     Some(Misspelling {
         message: format!("{name} is not a setting. Did you mean {PREFIX}{meant}?"),
         of_safety_setting: SAFETY.contains(&meant),
@@ -82,6 +111,11 @@ mod tests {
             ("PROXMOX_SSL_VERIFY", Some(true)),
             ("PROXMOX_FINGERPRINT", Some(true)),
             ("PROXMOX_TOOLSET", Some(true)),
+            ("PROXMOX_MCP_READ_ONLY_MODE", Some(true)),
+            ("PROXMOX_PROTECTED_VMS", Some(true)),
+            ("PROXMOX_CA_CERT", Some(true)),
+            ("PROMOX_READ_ONLY", Some(true)),
+            ("PROXMOXREAD_ONLY", Some(true)),
             ("PROXMOX_HOTS", Some(false)),
             ("PROXMOX_READ_ONLY", None),
             ("PROXMOX_VE_ENDPOINT", None),

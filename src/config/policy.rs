@@ -102,6 +102,10 @@ impl ProtectedGuests {
         self.ids.iter().any(|range| range.contains(&vmid))
     }
 
+    pub fn tags(&self) -> &[String] {
+        &self.tags
+    }
+
     pub fn uses_tags(&self) -> bool {
         !self.tags.is_empty()
     }

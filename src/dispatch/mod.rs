@@ -96,7 +96,11 @@ impl Dispatcher {
             return Err(Error::Refused(why));
         }
         let (arguments, controls) = checked?;
-        journal.reason = controls.reason;
+        journal.reason = secrets_in(&arguments)
+            .iter()
+            .fold(controls.reason, |reason, secret| {
+                reason.replace(secret, MASK)
+            });
         let wait = Duration::from_secs(controls.wait_seconds);
         let mut cx = Context {
             api: self.api.clone(),
@@ -235,4 +239,14 @@ fn masked(value: &Value) -> Value {
         *secret = MASK.into();
     }
     value
+}
+
+/// The values of secret arguments, which a model may well repeat in its reason.
+fn secrets_in(arguments: &Value) -> Vec<&str> {
+    let entries = arguments.as_object().into_iter().flatten();
+    let secrets = entries.flat_map(|(name, value)| match value.as_str() {
+        Some(text) => Vec::from_iter((is_secret_name(name) && !text.is_empty()).then_some(text)),
+        None => secrets_in(value),
+    });
+    secrets.collect()
 }

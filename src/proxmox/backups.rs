@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{
@@ -15,6 +16,8 @@ use crate::render::listed;
 
 /// How long one storage may hold up a list of them all.
 const STORAGE_PATIENCE: Duration = Duration::from_secs(8);
+/// How long a listing takes before its node is probed, and how long the probe gets.
+const PROBE_TIME: Duration = Duration::from_secs(2);
 
 /// Where to look for backups. What is left open is covered in full.
 #[derive(Debug, Default)]
@@ -40,6 +43,8 @@ pub struct Shelf {
     pub backups: Vec<Row<Volume>>,
     /// The token's role hid some, which the prune preview then listed without sizes or notes.
     pub had_hidden: bool,
+    /// Why some may be missing.
+    gap: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -253,7 +258,15 @@ impl Api {
             )
         });
         let mut shelves = Gathered::from(asks.collect::<Vec<_>>()).await?;
-        shelves.gaps.extend(places.gaps);
+        let unsure = shelves.found.iter().filter_map(|Shelf { place, gap, .. }| {
+            Some(format!(
+                "{} on {}: {}",
+                place.storage,
+                place.node,
+                gap.as_ref()?
+            ))
+        });
+        shelves.gaps.extend(unsure.chain(places.gaps));
         Ok(shelves)
     }
 
@@ -265,17 +278,37 @@ impl Api {
         sees_all: bool,
         patience: Duration,
     ) -> Result<Shelf, ApiError> {
-        let spare_node = place.spare_node.take();
-        match (
-            self.shelf(place.clone(), vmid, sees_all, patience).await,
-            spare_node,
-        ) {
-            (Err(ApiError::Slow(_) | ApiError::Status { code: 595, .. }), Some(node)) => {
-                self.shelf(Place { node, ..place }, vmid, sees_all, patience)
-                    .await
+        let Some(spare_node) = place.spare_node.take() else {
+            return self.shelf(place, vmid, sees_all, patience).await;
+        };
+        // If the node answers, the storage is what is slow, and asking twice would only add to its load.
+        let node_is_dead = async {
+            tokio::time::sleep(PROBE_TIME).await;
+            let probe = self
+                .get::<IgnoredAny>(endpoint!("/nodes/{}/version", place.node).within(PROBE_TIME))
+                .await;
+            if !matches!(probe, Err(ApiError::Slow(_))) {
+                std::future::pending::<()>().await;
             }
-            (answer, _) => answer,
+        };
+        tokio::select! {
+            answer = self.shelf(place.clone(), vmid, sees_all, patience) => {
+                if !answer.as_ref().is_err_and(|error| error.status() == Some(595)) {
+                    return answer;
+                }
+            }
+            () = node_is_dead => {}
         }
+        self.shelf(
+            Place {
+                node: spare_node,
+                ..place
+            },
+            vmid,
+            sees_all,
+            patience,
+        )
+        .await
     }
 
     async fn shelf(
@@ -291,7 +324,7 @@ impl Api {
         let mut backups: Vec<Row<Volume>> = self
             .get(storage.clone().at("content").param("content", "backup"))
             .await?;
-        let listed = backups.len();
+        let (listed, mut gap) = (backups.len(), None);
         if !sees_all {
             // A preview that keeps everything changes nothing, and is not filtered by privilege.
             match self
@@ -311,12 +344,11 @@ impl Api {
                             .filter(|backup| !known.contains(&backup.volid)),
                     );
                 }
-                Err(error) if backups.is_empty() => {
-                    return Err(ApiError::NotSent(format!(
+                Err(error) => {
+                    gap = Some(format!(
                         "the token's role hides backups (they take Datastore.AllocateSpace and VM.Backup), and the prune preview failed: {error}"
-                    )));
+                    ));
                 }
-                Err(_) => {}
             }
         }
         let had_hidden = backups.len() > listed;
@@ -325,6 +357,7 @@ impl Api {
             place,
             backups,
             had_hidden,
+            gap,
         })
     }
 }

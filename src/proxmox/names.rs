@@ -78,7 +78,7 @@ validated!(
 validated!(
     ContentTypes,
     "a comma list of images, rootdir, backup, iso, vztmpl, snippets and import",
-    |text| text.split(',').all(|kind| matches!(
+    |text| text.split(',').map(str::trim).all(|kind| matches!(
         kind,
         "images" | "rootdir" | "backup" | "iso" | "vztmpl" | "snippets" | "import" | "none"
     ))

@@ -81,6 +81,11 @@ impl LogLine {
         .any(|mark| text.contains(mark))
     }
 
+    /// Proxmox itself calls it an error, where other lines only mention a failure.
+    fn is_verdict(&self) -> bool {
+        self.text.contains("ERROR:")
+    }
+
     pub fn is_warning(&self) -> bool {
         self.text.contains("WARN")
     }
@@ -194,13 +199,14 @@ impl TaskLog {
             .get(..self.lines.len() - end.len())
             .unwrap_or_default();
         let numbered = |line: &LogLine| format!("line {}: {}", line.number, show(line));
-        // Errors go first, so that a flood of warnings cannot push out the cause.
-        let errors = above.iter().filter(|line| line.is_error());
-        let warnings = above
+        // The gravest go first, so that a flood of lesser lines cannot push out the cause.
+        let mut notable: Vec<_> = above
             .iter()
-            .filter(|line| line.is_warning() && !line.is_error());
-        let mut lines: Vec<_> = errors
-            .chain(warnings)
+            .filter(|line| line.is_error() || line.is_warning())
+            .collect();
+        notable.sort_by_key(|line| (!line.is_verdict(), line.is_warning()));
+        let mut lines: Vec<_> = notable
+            .into_iter()
             .map(numbered)
             .take_while(within(max_chars / 4))
             .collect();
@@ -230,6 +236,29 @@ mod tests {
             ["job errors", "unexpected status", ""]
                 .iter()
                 .all(|exit| TaskState::ended(exit).has_failed())
+        );
+    }
+
+    #[test]
+    fn a_flood_of_lesser_failures_does_not_hide_the_cause() {
+        let text = |number| {
+            if number == 500 {
+                "ERROR: the cause"
+            } else {
+                "INFO: tar: stat failed"
+            }
+            .to_owned()
+        };
+        let lines = (1..=900)
+            .map(|number| LogLine {
+                number,
+                text: text(number),
+            })
+            .collect();
+        assert!(
+            TaskLog { lines, total: 900 }
+                .excerpt(2, 1000)
+                .starts_with("line 500: ERROR: the cause")
         );
     }
 

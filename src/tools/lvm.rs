@@ -2,11 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{Api, ApiError, DeviceLink, NEARLY_FULL, NodeName, Row, StorageId, disks_of};
-use crate::render::{Listing, Reply, bytes, count, listed, table, usage, when};
+use crate::render::{Listing, Raw, Reply, bytes, count, listed, table, usage, when};
 use crate::tool::{Context, OneNode, Tool};
 
 /// The group that the installer puts the system on.
@@ -64,6 +65,12 @@ struct ThinPool {
 async fn groups(cx: Context, input: OneNode) -> Result<Reply> {
     let node = cx.api.node_to_read(input.node).await?;
     let tree = cx.api.volume_groups(&node).await?;
+    if let (true, Some(groups)) = (
+        cx.view.is_json() && !cx.view.fields.is_empty(),
+        tree.raw().get("children").and_then(Value::as_array),
+    ) {
+        return cx.view.json(&Listing::default(), groups);
+    }
     cx.view.object(&tree, || {
         let rows = tree.children.iter().map(|group| {
             let disks = listed(group.children.iter().map(|disk| &disk.name));

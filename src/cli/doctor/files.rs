@@ -4,11 +4,12 @@ use std::path::Path;
 
 use super::{Finding, fault, fine, note};
 use crate::audit::{Audit, Log, Status};
-use crate::config::{ApprovalMode, Config};
+use crate::config::{ApprovalMode, Config, ProtectedGuests};
 use crate::dispatch::Dispatcher;
+use crate::proxmox::Api;
 use crate::render::{count, listed, when};
 
-pub fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
+pub async fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
     let mut findings = Vec::new();
     match &config.file {
         Some(file) if !file.is_file() => {}
@@ -33,6 +34,13 @@ pub fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
         )));
     }
     findings.extend(config.warnings.iter().map(note));
+    if let Ok(policy) = &dispatcher.policy {
+        let is_moot = policy.approval_required && policy.approval == ApprovalMode::Off;
+        findings.extend(is_moot.then(|| {
+            fault("PROXMOX_APPROVAL_REQUIRED has no effect while PROXMOX_APPROVAL is off.")
+        }));
+        findings.extend(idle_tags(&policy.protected, &dispatcher.api).await);
+    }
     findings.push(match &dispatcher.policy {
         Err(error) => fault(error.cause()),
         Ok(policy) => {
@@ -54,6 +62,27 @@ pub fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
         }
     });
     findings
+}
+
+/// A misspelt tag is valid, and protects nothing.
+async fn idle_tags(protected: &ProtectedGuests, api: &Api) -> Option<Finding> {
+    let guests = if protected.uses_tags() {
+        api.guests().await.ok()?
+    } else {
+        return None;
+    };
+    let is_worn = |tag: &str| {
+        guests
+            .iter()
+            .flat_map(|guest| guest.tags.split([';', ',', ' ']))
+            .any(|worn| worn.eq_ignore_ascii_case(tag))
+    };
+    let idle = listed(protected.tags().iter().filter(|tag| !is_worn(tag)));
+    (!idle.is_empty()).then(|| {
+        note(format!(
+            "PROXMOX_PROTECTED_GUESTS names tags that no guest has: {idle}"
+        ))
+    })
 }
 
 #[cfg(unix)]

@@ -43,13 +43,14 @@ fn fault(text: impl Into<String>) -> Finding {
 }
 
 pub async fn doctor(config: &Config, dispatcher: &Dispatcher) -> Reply {
-    let ((api, token), ssh, logs) = tokio::join!(
+    let (settings, (api, token), ssh, logs) = tokio::join!(
+        files::settings(config, dispatcher),
         api::check(config, dispatcher),
         ssh::check(config, dispatcher),
         files::logs(&dispatcher.audit)
     );
     let sections = [
-        ("Settings", files::settings(config, dispatcher)),
+        ("Settings", settings),
         ("API", api),
         ("Privileges", token),
         ("SSH", ssh),

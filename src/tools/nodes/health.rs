@@ -91,6 +91,25 @@ pub async fn overview(cx: Context, input: Input) -> Result<Reply> {
             String::new()
         }
     };
+    for guest in guests.iter_mut().filter(|guest| {
+        nodes
+            .iter()
+            .any(|node| node.name == guest.node && !node.may_answer())
+    }) {
+        // A dead node's guests look as they last did for five minutes.
+        guest.status = "unknown".to_owned();
+    }
+    let storages: Vec<_> = readings
+        .iter()
+        .flatten()
+        .flat_map(|readings| readings.storages.iter().flatten())
+        .collect();
+    if let Err(error) = api.unless_hidden(storages, "Datastore.Audit").await {
+        troubles.insert((
+            Area::Unread,
+            format!("Storages could not be read: {}", error.cause()),
+        ));
+    }
     guest_troubles(&guests, &mut troubles);
     let rows: Vec<_> = nodes
         .iter()

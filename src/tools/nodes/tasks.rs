@@ -36,12 +36,12 @@ pub struct Log {
 }
 
 pub async fn list(cx: Context, input: List) -> Result<Reply> {
-    // Proxmox counts running tasks as errors, and one row more shows that the list goes on.
-    const SPARE_ROWS: usize = 50;
+    // A node keeps about a thousand tasks. Reading them all makes the tallies and the paging exact.
+    const WHOLE_HISTORY: usize = 5000;
     let covers_cluster = input.node.is_none();
     let nodes = cx.api.nodes_to_cover(input.node).await?;
     let asks = nodes.found.iter().map(|node| {
-        let tasks = task_list(node, cx.view.offset + input.limit + SPARE_ROWS)
+        let tasks = task_list(node, WHOLE_HISTORY)
             .maybe("typefilter", input.typefilter.as_ref())
             .maybe("vmid", input.vmid)
             .flag_if("errors", input.errors_only);
@@ -54,10 +54,22 @@ pub async fn list(cx: Context, input: List) -> Result<Reply> {
             }),
         )
     });
-    let Gathered { found, gaps } = Gathered::from(asks.collect::<Vec<_>>()).await?;
-    let has_older = found
-        .iter()
-        .any(|tasks| tasks.len() >= cx.view.offset + input.limit + SPARE_ROWS);
+    let (tasks, granted) = tokio::join!(
+        Gathered::from(asks.collect::<Vec<_>>()),
+        cx.api.permissions(None)
+    );
+    let Gathered { found, mut gaps } = tasks?;
+    let unseen = nodes.found.iter().filter(|node| {
+        granted
+            .as_ref()
+            .is_ok_and(|granted| !granted.has_on(&format!("/nodes/{node}"), "Sys.Audit"))
+    });
+    gaps.extend(
+        unseen.map(|node| {
+            format!("{node}: without Sys.Audit there, only the token's own tasks show")
+        }),
+    );
+    // Proxmox counts running tasks as errors.
     let wanted = found
         .into_iter()
         .flatten()
@@ -73,10 +85,9 @@ pub async fn list(cx: Context, input: List) -> Result<Reply> {
 
     let outcomes = tally(tasks.iter().map(|task| outcome(&task.state())));
     let intro = [
-        match (tasks.len(), has_older) {
-            (0, _) => "No task matches.".to_owned(),
-            (number, false) => format!("{}: {outcomes}.", count(number, "task")),
-            (number, true) => format!("The newest {}: {outcomes}.", count(number, "task")),
+        match tasks.len() {
+            0 => "No task matches.".to_owned(),
+            number => format!("{}: {outcomes}.", count(number, "task")),
         },
         when(
             input.vmid.is_some(),

@@ -115,7 +115,14 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         )
     );
     let request = request
-        .param("content", input.content.as_deref().unwrap_or(usual_content))
+        .param(
+            "content",
+            input
+                .content
+                .as_deref()
+                .unwrap_or(usual_content)
+                .replace(' ', ""),
+        )
         .maybe("nodes", nodes);
     Ok(Plan::single(
         format!("Add storage {} on the {backing}", input.storage),

@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use super::Target;
 use crate::error::{Error, Result};
-use crate::proxmox::{Api, ApiError, Guest, GuestKind, Node, NodeName, Row, Vmid, pick};
+use crate::proxmox::{
+    Api, ApiError, Guest, GuestKind, GuestStatus, NODE_PATIENCE, NodeName, Vmid, pick,
+};
 use crate::render::{
     Listing, Reply, bullets, bytes, count, duration, facts, inline, listed, paragraphs, percent,
     tally, usage, when,
@@ -39,45 +41,48 @@ fn power(guest: &Guest) -> Option<Power> {
 }
 
 impl Filter {
-    fn admits(&self, guest: &Guest) -> bool {
+    fn admits(&self, guest: &Guest, offline: &[String]) -> bool {
         self.node.as_deref().is_none_or(|node| node == guest.node)
             && self.vmid.is_none_or(|vmid| vmid.0 == guest.vmid)
             && self
                 .status
-                .is_none_or(|status| power(guest) == Some(status))
+                .is_none_or(|status| power(guest) == Some(status) && !offline.contains(&guest.node))
             && self.guest_type.is_none_or(|kind| kind == guest.kind())
     }
 }
 
 /// What is known of the guests' states beyond the cluster's list.
-struct States<'a> {
+struct States {
     /// A dead node's guests look as they last did for five minutes.
-    offline: Vec<&'a str>,
+    offline: Vec<String>,
     /// Where one guest is asked about, its state as of now.
     live: Option<String>,
 }
 
 pub async fn list(cx: Context, filter: Filter) -> Result<Reply> {
     if cx.view.is_json() {
-        let (_, guests) = matching(&cx.api, &filter, cx.api.guest_rows()).await?;
-        return cx.view.json(&Listing::default(), &guests);
+        let (offline, guests) = matching(&cx.api, &filter, cx.api.guest_rows()).await?;
+        let is_stale = |node: &&String| {
+            guests
+                .iter()
+                .any(|guest| guest.node == **node && guest.status != "unknown")
+        };
+        let gaps = offline
+            .iter()
+            .filter(is_stale)
+            .map(|node| format!("{node} is offline, so the status of its guests is out of date"));
+        return cx
+            .view
+            .json(&Listing::default().with_gaps(gaps.collect()), &guests);
     }
-    let (nodes, guests) = matching(&cx.api, &filter, cx.api.guests()).await?;
-    let offline: Vec<_> = nodes
-        .iter()
-        .filter(|node| !node.may_answer())
-        .map(|node| node.name.as_str())
-        .collect();
+    let (offline, guests) = matching(&cx.api, &filter, cx.api.guests()).await?;
     let live = match (filter.vmid, guests.first()) {
-        (Some(_), Some(only)) if !offline.contains(&only.node.as_str()) => {
-            cx.api.guest_status(only).await.ok()
+        (Some(_), Some(only)) if !offline.contains(&only.node) => {
+            Some(live_state(&cx.api, only).await)
         }
         _ => None,
     };
-    let states = States {
-        offline,
-        live: live.map(|status| status.state().to_owned()),
-    };
+    let states = States { offline, live };
     let intro = match guests.len() {
         0 => "No guest matches.".to_owned(),
         number => format!(
@@ -102,23 +107,50 @@ pub async fn list(cx: Context, filter: Filter) -> Result<Reply> {
     ))
 }
 
+async fn live_state(api: &Api, guest: &Guest) -> String {
+    match api
+        .get::<GuestStatus>(guest.endpoint().at("status/current").within(NODE_PATIENCE))
+        .await
+    {
+        Ok(status) => status.state().to_owned(),
+        Err(_) => format!(
+            "{} when last reported; its node does not answer",
+            guest.status
+        ),
+    }
+}
+
+/// The nodes that are offline, and the guests that pass the filter.
 async fn matching<G: Borrow<Guest>>(
     api: &Api,
     filter: &Filter,
     guests: impl Future<Output = Result<Vec<G>, ApiError>>,
-) -> Result<(Vec<Row<Node>>, Vec<G>)> {
+) -> Result<(Vec<String>, Vec<G>)> {
     let (nodes, guests) = tokio::join!(api.nodes(), guests);
     let mut guests = api.unless_hidden(guests?, "VM.Audit").await?;
     if let (Some(node), Ok(nodes)) = (&filter.node, &nodes) {
         pick(nodes, Some(node))?;
     }
-    guests.retain(|guest| filter.admits(guest.borrow()));
-    Ok((nodes.unwrap_or_default(), guests))
+    if let Some(vmid) = filter
+        .vmid
+        .filter(|vmid| guests.iter().all(|guest| guest.borrow().vmid != vmid.0))
+    {
+        // It fails, and says why, if the guest is only hidden.
+        api.find_guest(vmid).await?;
+    }
+    let offline: Vec<_> = nodes
+        .iter()
+        .flatten()
+        .filter(|node| !node.may_answer())
+        .map(|node| node.name.clone())
+        .collect();
+    guests.retain(|guest| filter.admits(guest.borrow(), &offline));
+    Ok((offline, guests))
 }
 
-impl States<'_> {
+impl States {
     fn of<'a>(&'a self, guest: &'a Guest) -> &'a str {
-        if self.offline.contains(&guest.node.as_str()) {
+        if self.offline.contains(&guest.node) {
             "unknown (node offline)"
         } else if guest.template {
             "template"
@@ -146,7 +178,7 @@ impl States<'_> {
     }
 
     fn row(&self, guest: &Guest) -> [String; 9] {
-        let is_up = power(guest) == Some(Power::Running);
+        let is_up = power(guest) == Some(Power::Running) && !self.offline.contains(&guest.node);
         [
             guest.vmid.to_string(),
             guest.name.clone(),
