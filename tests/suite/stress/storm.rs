@@ -154,8 +154,8 @@ fn is_change_reported_done(client: &Client, number: usize) -> bool {
 fn assert_flat(footprints: &[Footprint]) {
     for (wave, footprint) in (1..).zip(footprints) {
         println!(
-            "after wave {wave}: {:.1} MiB, {} open files",
-            footprint.resident_mib, footprint.open_files
+            "after wave {wave}: {:.1} MiB (peak {:.1}), {} open files",
+            footprint.resident_mib, footprint.peak_mib, footprint.open_files
         );
     }
     let (early, late) = footprints.split_at(footprints.len() / 2);
