@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::render::{MAX_CHARS, Reply, fence, paragraphs};
 use crate::ssh::{Captured, Exit, Limits, Output};
 
-/// Room for the headline, the fences and the marks of what was left out.
-const FRAME_CHARS: usize = 400;
+/// Room for one stream's fence and its mark of what was left out.
+const FRAME_CHARS: usize = 100;
 
 /// Limits under which no more is kept than a reply can show.
 pub fn limits(timeout: Duration) -> Limits {
@@ -18,10 +18,13 @@ pub fn limits(timeout: Duration) -> Limits {
 
 /// Where it ran, how it ended and what it printed. Any exit code is an ordinary reply.
 pub fn reply(output: &Output, timeout: Duration, max_chars: usize) -> Reply {
-    let text = paragraphs([
-        ending(output, timeout),
-        streams(output, max_chars.saturating_sub(FRAME_CHARS)),
-    ]);
+    let ending = ending(output, timeout);
+    let in_use = [&output.stdout, &output.stderr]
+        .iter()
+        .filter(|stream| !stream.head.is_empty())
+        .count();
+    let room = max_chars.saturating_sub(ending.len() + in_use * FRAME_CHARS);
+    let text = paragraphs([ending, streams(output, room)]);
     Reply::capped(text, max_chars).failing_if(matches!(output.exit, Exit::TimedOut | Exit::Lost))
 }
 

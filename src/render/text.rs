@@ -37,7 +37,7 @@ pub fn fence(text: &str) -> String {
     const LONGEST_RUN: usize = 16;
     let mut body = String::with_capacity(text.len());
     let (mut run, mut longest) = (0, 2);
-    for c in text
+    for c in without_colours(text)
         .trim_end()
         .trim_start_matches(['\r', '\n'])
         .replace("\r\n", "\n")
@@ -59,6 +59,16 @@ pub fn fence(text: &str) -> String {
     }
     let fence = "`".repeat(longest + 1);
     format!("{fence}\n{body}\n{fence}")
+}
+
+/// Programs colour their output even with no terminal to show it on.
+fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\x1b[");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |plain, part| {
+        let after_code = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        plain + after_code.strip_prefix(['m', 'K']).unwrap_or(part)
+    })
 }
 
 /// At most `max_chars` of `text`: its start and its end, and a line on what lay between.
@@ -155,6 +165,11 @@ mod tests {
             bullets(&["one", "two", "three"], 12),
             "- one\n- two\n- and 1 more"
         );
+    }
+
+    #[test]
+    fn colour_codes_are_dropped() {
+        assert_eq!(fence("\x1b[1;31mred\x1b[0m\x1b[K"), "```\nred\n```");
     }
 
     proptest! {
