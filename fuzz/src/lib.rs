@@ -43,3 +43,6 @@ pub mod safety {
 
 #[path = "../../src/spelling.rs"]
 mod spelling;
+
+#[path = "../../src/wildcard.rs"]
+mod wildcard;

@@ -1,5 +1,6 @@
 //! The one path of every call: parse, plan, gate, audit, run, render.
 
+mod agent;
 mod approval;
 mod protection;
 mod run;

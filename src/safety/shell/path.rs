@@ -1,5 +1,7 @@
 //! What the text of a path says, without asking a file system.
 
+pub use crate::wildcard::matches;
+
 /// The program that `path` names.
 pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
@@ -16,24 +18,6 @@ pub fn tidy(path: &str) -> String {
         }
     }
     format!("/{}", kept.join("/"))
-}
-
-/// Matches as a shell's `case` does, for patterns whose only wildcard is `*`.
-pub fn matches(pattern: &str, text: &str) -> bool {
-    let Some((start, others)) = pattern.split_once('*') else {
-        return pattern == text;
-    };
-    let (middle, end) = others.rsplit_once('*').unwrap_or(("", others));
-    let inner = text
-        .strip_prefix(start)
-        .and_then(|text| text.strip_suffix(end));
-    inner
-        .and_then(|inner| {
-            middle
-                .split('*')
-                .try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))
-        })
-        .is_some()
 }
 
 /// Whether one of the space-separated `patterns` matches.
