@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
+use crate::support::client::Client;
 use crate::support::cluster::{Action, Cluster};
 use crate::support::site::{Site, confirmed};
 
@@ -291,4 +292,60 @@ fn every_unreachable_host_is_named() {
     site.start(&[("PROXMOX_HOST", &format!("{first},{second}"))])
         .call("list_nodes", json!({}))
         .failed(&[&first, &second]);
+}
+
+/// Takes all of alder's turns with requests that are never answered.
+fn jam_alder(site: &Site, client: &Client) {
+    site.cluster.on("GET", "/alder/disks/zfs", Action::Hang);
+    for _ in 0..3 {
+        client.begin("list_zfs", json!({"node": "alder"}));
+    }
+    site.cluster.await_requests("/alder/disks/zfs", 3);
+}
+
+#[test]
+fn a_write_that_is_cancelled_in_the_queue_is_not_sent() {
+    let (site, client) = Site::started();
+    jam_alder(&site, &client);
+    let call = client.begin("create_backup", confirmed(json!({"vmid": 213})));
+    let await_lines = |count: usize| {
+        let lines = || {
+            std::fs::read_to_string(site.audit_path("api"))
+                .unwrap_or_default()
+                .matches('\n')
+                .count()
+        };
+        let mut looks = (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
+        assert!(looks.any(|_| lines() >= count));
+    };
+    await_lines(1);
+    client.cancel(&call);
+    await_lines(2);
+    assert!(
+        site.audit("api")[1]["stderr_preview"]
+            .as_str()
+            .unwrap()
+            .contains("cancelled")
+    );
+    site.cluster.assert_no_writes();
+}
+
+#[test]
+fn a_report_does_not_wait_out_a_jammed_node() {
+    let (site, client) = Site::started();
+    jam_alder(&site, &client);
+    client
+        .call("health_overview", json!({}))
+        .ok(&["alder could not be read: no answer within"]);
+    assert!(site.cluster.requests_to("/alder/status").is_empty());
+}
+
+#[test]
+fn a_write_answered_with_no_task_is_not_called_finished() {
+    let (site, client) = Site::started();
+    site.cluster
+        .on("POST", "/status/start", Action::Data(json!("UPID:bir")));
+    client
+        .call("vm_power", start_ci())
+        .failed(&["outcome unknown"]);
 }

@@ -125,3 +125,12 @@ fn the_log_is_private() {
         0o600
     );
 }
+
+#[test]
+fn a_password_that_the_reason_repeats_is_masked() {
+    let (site, client) = Site::started();
+    let new = json!({"vmid": 290, "node": "alder", "ostemplate": "local:vztmpl/a.tar.zst", "disk_storage": "flash",
+        "password": "hunter2-pw", "reason": "root gets hunter2-pw"});
+    client.call("create_container", new).refused(&["confirm"]);
+    assert_eq!(site.audit("api")[0]["reason"], "root gets ***");
+}

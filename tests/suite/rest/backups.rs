@@ -226,3 +226,26 @@ fn jobs_show_whom_they_cover_and_what_they_keep() {
     list.line("weekend")
         .says(&["110", "213", "alder", "disabled"]);
 }
+
+#[test]
+fn nothing_is_pruned_unseen() {
+    let (site, client) = Site::started();
+    site.cluster.on(
+        "GET",
+        "/prunebackups",
+        Action::Fail(500, "storage is busy".into()),
+    );
+    client
+        .call(
+            "create_backup",
+            accepting_loss(json!({"vmid": 110, "prune": true})),
+        )
+        .refused(&["storage is busy"]);
+    client
+        .call(
+            "create_backup",
+            json!({"vmid": 110, "storage": "thin", "dry_run": true}),
+        )
+        .failed(&["filer", "local"]);
+    site.cluster.assert_no_writes();
+}

@@ -133,3 +133,31 @@ fn a_list_that_the_token_may_not_see_names_the_privilege() {
         site.cluster.state().denied.clear();
     }
 }
+
+#[test]
+fn what_a_dead_node_last_reported_is_not_taken_for_the_present() {
+    let (site, client) = Site::started();
+    let stale = json!([{"vmid": 112, "type": "qemu", "node": "cedar", "name": "relic", "status": "running"}]);
+    site.cluster
+        .on("GET", "/cluster/resources", Action::Data(stale));
+    client
+        .call("health_overview", json!({}))
+        .ok(&["State unknown on cedar: VM 112"]);
+    client
+        .call("list_vms", json!({"status": "running"}))
+        .ok(&["No guest"]);
+    client
+        .call("list_vms", json!({"response_format": "json"}))
+        .ok(&["_partial", "cedar is offline"]);
+}
+
+#[test]
+fn storages_that_the_token_cannot_see_are_not_taken_for_healthy() {
+    let (site, client) = Site::started();
+    site.cluster
+        .state()
+        .deny(&["Datastore.Audit", "Datastore.AllocateSpace"]);
+    client
+        .call("health_overview", json!({}))
+        .ok(&["Datastore.Audit"]);
+}

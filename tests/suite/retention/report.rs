@@ -218,7 +218,9 @@ fn five_thousand_guests_cost_no_more_requests_than_ten() {
     let site = Site::new();
     let client = site.start(&[ALL_TOOLSETS]);
     client.call("backup_report", json!({})).ok(&["10 guests"]);
-    let for_ten = site.cluster.requests().len();
+    // On a busy machine, a slow listing has its node probed.
+    let requests = || site.cluster.requests().len() - site.cluster.requests_to("/version").len();
+    let for_ten = requests();
     site.cluster.forget_requests();
 
     let mut state = site.cluster.state();
@@ -231,7 +233,7 @@ fn five_thousand_guests_cost_no_more_requests_than_ten() {
     let first = client
         .call("backup_report", json!({}))
         .ok(&["5010 guests, 1009 with trouble", "offset="]);
-    assert_eq!(site.cluster.requests().len(), for_ten);
+    assert_eq!(requests(), for_ten);
 
     let offset: u64 = first
         .text
