@@ -58,11 +58,14 @@ pub async fn plan(
         .param("vmid", vmid)
         .param("type", guest.kind().as_str());
     let plan = plan.loses(format!("The guest's older backups on {storage} are then pruned by the retention. The new one counts, so one that is kept today can go too."));
-    let mut backups: Vec<Volume> = cx
-        .api
-        .get(preview)
-        .await
-        .map_err(|error| Error::unchecked("which backups would be pruned", error))?;
+    let mut backups: Vec<Volume> = match cx.api.get(preview).await {
+        Err(error) if error.says("no prune-backups options") => {
+            return Ok(plan.effect("The storage has no retention of its own, so one in the node's /etc/vzdump.conf decides. Without it, all stay."));
+        }
+        preview => {
+            preview.map_err(|error| Error::unchecked("which backups would be pruned", error))?
+        }
+    };
     backups.sort_by_key(|backup| backup.ctime);
     let fate = |backup: &Volume| match backup.mark.as_str() {
         "remove" => format!("{} is lost", backup.volid),
