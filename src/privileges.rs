@@ -44,6 +44,7 @@ pub fn home(privilege: &str) -> &'static str {
         Some("VM") => "/vms",
         Some("Datastore") => "/storage",
         Some("SDN") => "/sdn",
+        Some("Pool") => "/pool",
         _ => "/",
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::render::Reply;
+use crate::render::{Reply, listed, when};
 use crate::safety::shell::quote;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -55,15 +55,19 @@ pub fn registration(client: Client, config: &Config) -> Result<(Reply, String)> 
             "Merge this into mcp.json (command palette: MCP: Open User Configuration)."
         }
     };
-    let advice = if env_file.is_file() {
-        how.to_owned()
-    } else {
-        format!("{how}\nFirst put your settings in {settings}, which does not exist yet.")
-    };
+    let advice = [
+        how.to_owned(),
+        when(!env_file.is_file(), format!("\nFirst put your settings in {settings}, which does not exist yet.")),
+        when(
+            !config.from_environment.is_empty(),
+            format!("\nThese are set in this shell, where the client may not see them: {}. Put them in that file.", listed(&config.from_environment)),
+        ),
+    ]
+    .concat();
     Ok((Reply::new(text), advice))
 }
 
-fn for_shell(path: &str) -> String {
+pub fn for_shell(path: &str) -> String {
     if cfg!(windows) {
         format!("\"{path}\"")
     } else {

@@ -110,6 +110,12 @@ impl Config {
                 line.number
             ));
         }
+        warnings.extend(
+            content
+                .values
+                .iter()
+                .filter_map(|(name, value)| names::oddity(name, value)),
+        );
         let from_environment = environment.keys().cloned().collect();
         content.values.extend(environment);
         for slip in content
@@ -184,10 +190,12 @@ fn search_folders(here: PathBuf) -> Vec<PathBuf> {
     let beside_binary = std::env::current_exe()
         .ok()
         .and_then(|binary| binary.parent().map(Path::to_path_buf));
-    [Some(here), beside_binary, Some(user_folder())]
+    let mut folders: Vec<_> = [Some(here), beside_binary, Some(user_folder())]
         .into_iter()
         .flatten()
-        .collect()
+        .collect();
+    folders.dedup();
+    folders
 }
 
 fn user_folder() -> PathBuf {

@@ -97,6 +97,22 @@ pub fn misspelling(name: &str) -> Option<Misspelling> {
     })
 }
 
+/// What is odd about a line of `.env` that is no misspelling.
+pub fn oddity(name: &str, value: &str) -> Option<String> {
+    let is_known = setting_names().any(|known| name.strip_prefix(PREFIX) == Some(known));
+    let is_path = ["_DIR", "_FILE", "_PATH", "_KNOWN_HOSTS"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    if !is_known {
+        misspelling(name)
+            .is_none()
+            .then(|| format!("{name} is not a setting, and is ignored."))
+    } else {
+        (is_path && value.starts_with(['$', '%']))
+            .then(|| format!("{name}: variables are not expanded. Write ~ or the whole path."))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -57,10 +57,20 @@ impl Permissions {
         })
     }
 
+    /// Whether `privilege` is granted on some path where it has a meaning: `VM.Audit` on a storage has none.
     pub fn has_anywhere(&self, privilege: &str) -> bool {
+        let homes: &[&str] = match privilege.split('.').next() {
+            Some("VM") => &["/vms", "/pool"],
+            Some("Datastore") => &["/storage", "/pool"],
+            Some("Sys") => &["/nodes"],
+            Some("SDN") => &["/sdn"],
+            _ => &["/"],
+        };
+        let has_meaning =
+            |path: &str| path == "/" || homes.iter().any(|home| path.starts_with(home));
         self.0
-            .values()
-            .any(|granted| granted.contains_key(privilege))
+            .iter()
+            .any(|(path, granted)| has_meaning(path) && granted.contains_key(privilege))
     }
 }
 
@@ -179,4 +189,20 @@ fn leniently<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     T::deserialize(Lenient::whole(deserializer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_counts_only_where_it_reaches() {
+        let body = r#"{"data": {"/storage": {"VM.Audit": 1, "Datastore.Audit": 1, "Datastore.Allocate": 0}}}"#;
+        let granted: Permissions = open(body).unwrap().data;
+        assert!(granted.has_anywhere("Datastore.Allocate") && !granted.has_anywhere("VM.Audit"));
+        assert!(
+            granted.has_on("/storage/a", "Datastore.Audit")
+                && !granted.has_on("/storage/a", "Datastore.Allocate")
+        );
+    }
 }

@@ -264,3 +264,17 @@ fn doctor_tries_the_ssh_login() {
     )
     .failed(&["host key"]);
 }
+
+#[test]
+fn doctor_notes_what_would_be_ignored() {
+    let odd = [
+        ("PROXMOX_TOKEN_SECRET", "x"),
+        ("PROXMOX_VM_HOSTS_FILE", "$HOME/guests"),
+        ("PROXMOX_PROTECTED_GUESTS", "tag:prdo"),
+    ];
+    run(&Site::new(), &["doctor"], &odd).ok(&[
+        "PROXMOX_TOKEN_SECRET is not a setting",
+        "not expanded",
+        "no guest has: prdo",
+    ]);
+}

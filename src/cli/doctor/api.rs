@@ -27,6 +27,10 @@ struct Trial {
 pub async fn check(config: &Config, dispatcher: &Dispatcher) -> (Vec<Finding>, Vec<Finding>) {
     let settings = match &config.api {
         Ok(settings) => settings,
+        // A bad TLS setting is among the settings' faults already.
+        Err(error) if config.policy.as_ref().err() == Some(error) => {
+            return (Vec::new(), Vec::new());
+        }
         Err(error) => return (vec![fault(error.cause())], Vec::new()),
     };
     let trials = join_all(settings.hosts.iter().map(|host| try_host(settings, host))).await;

@@ -8,6 +8,7 @@ use crate::config::{ApprovalMode, Config, ProtectedGuests};
 use crate::dispatch::Dispatcher;
 use crate::proxmox::Api;
 use crate::render::{count, listed, when};
+use crate::safety::shell::quote;
 
 pub async fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -17,8 +18,8 @@ pub async fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> 
             findings.push(fine(format!("Using {}", file.display())));
             findings.extend(is_open_to_others(file).then(|| {
                 note(format!(
-                    "Other users can read it. Run: chmod 600 '{}'",
-                    file.display()
+                    "Other users can read it. Run: chmod 600 {}",
+                    quote(&file.to_string_lossy())
                 ))
             }));
         }

@@ -5,6 +5,7 @@ mod files;
 mod ssh;
 mod token;
 
+use super::client_config::for_shell;
 use crate::config::Config;
 use crate::dispatch::Dispatcher;
 use crate::render::{Reply, count};
@@ -62,7 +63,16 @@ pub async fn doctor(config: &Config, dispatcher: &Dispatcher) -> Reply {
         .filter(|finding| finding.level == Level::Fault)
         .count();
     let verdict = match faults {
-        0 => "All is well. `proxmox-mcp client-config CLIENT` prints the registration for your client.".to_owned(),
+        0 => {
+            let file = config
+                .file
+                .as_ref()
+                .map(|file| format!(" --env-file {}", for_shell(&file.to_string_lossy())));
+            format!(
+                "All is well. Next: proxmox-mcp{} client-config CLIENT",
+                file.unwrap_or_default()
+            )
+        }
         _ => format!("{} to mend.", count(faults, "fault")),
     };
     let shown = sections.iter().filter(|(_, findings)| !findings.is_empty());

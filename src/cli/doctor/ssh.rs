@@ -85,5 +85,25 @@ fn guests(ssh: &Ssh) -> Vec<Finding> {
             count(guests.len(), "guest")
         ))
     });
-    listed.into_iter().chain(faults).collect()
+    let keys = guests
+        .iter()
+        .filter_map(|entry| Some((&entry.alias, entry.guest.as_ref().ok()?.key_path.as_ref()?)));
+    let lost_keys = keys.filter(|(_, key)| !key.is_file()).map(|(alias, key)| {
+        fault(format!(
+            "The key of guest {alias} does not exist: {}",
+            key.display()
+        ))
+    });
+    let absent = (!file.exists()).then(|| {
+        note(format!(
+            "No guest is registered for vm_exec: there is no {}",
+            file.display()
+        ))
+    });
+    listed
+        .into_iter()
+        .chain(absent)
+        .chain(faults)
+        .chain(lost_keys)
+        .collect()
 }

@@ -8,7 +8,6 @@ use crate::registry::Registry;
 use crate::render::{listed, when};
 use crate::safety::shell::quote;
 
-const ROLE: &str = "MCPServer";
 const MOST_TOOLS_NAMED: usize = 4;
 
 pub async fn check(
@@ -40,9 +39,11 @@ pub async fn check(
         )));
     }
     if missing.is_empty() {
-        findings.push(fine(
-            "The token has every privilege that the tools on offer need",
-        ));
+        findings.extend(
+            narrow
+                .is_empty()
+                .then(|| fine("The token has every privilege that the tools on offer need")),
+        );
         return findings;
     }
     let lacks = match granted.is_empty() {
@@ -62,18 +63,26 @@ pub async fn check(
 }
 
 fn commands(settings: &ApiSettings, privileges: &str) -> String {
+    // A role of the token's own, so that adding to it widens no other grant.
+    let role = format!(
+        "MCP-{}",
+        settings
+            .token_id()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    );
     let mut commands = vec![
-        format!("  pveum role add {ROLE} --privs {privileges} ||"),
-        format!("    pveum role modify {ROLE} --append 1 --privs {privileges}"),
+        format!("  pveum role add {role} --privs {privileges} ||"),
+        format!("    pveum role modify {role} --append 1 --privs {privileges}"),
         format!(
-            "  pveum acl modify / --tokens {} --roles {ROLE}",
+            "  pveum acl modify / --tokens {} --roles {role}",
             quote(&settings.token_id())
         ),
     ];
     // A token never has more than its user, and root@pam has everything.
     commands.extend((settings.user != "root@pam").then(|| {
         format!(
-            "  pveum acl modify / --users {} --roles {ROLE}",
+            "  # Skip this if the user has them through a group: its own ACL replaces its groups'.\n  \
+             pveum acl modify / --users {} --roles {role}",
             quote(&settings.user)
         )
     }));

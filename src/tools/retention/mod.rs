@@ -16,7 +16,7 @@ pub fn tools() -> Vec<Tool> {
             .needs(&["Sys.Audit", "VM.Audit", "Datastore.Audit"])
             .paged(),
         Tool::change("backup_job", "Create, update, delete or run a scheduled backup job. Update keeps what is left out. Run prunes nothing.", job::plan)
-            .needs(&["Sys.Audit", "Sys.Modify", "VM.Audit", "VM.Backup", "Datastore.Allocate", "Datastore.AllocateSpace"])
+            .needs(&["Pool.Audit", "Sys.Audit", "Sys.Modify", "VM.Audit", "VM.Backup", "Datastore.Allocate", "Datastore.AllocateSpace"])
             .destructive()
             .waits(),
         Tool::change("prune_backups", "Delete the backups on a storage that the keep_* rules do not keep.", delete::prune)
