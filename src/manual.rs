@@ -162,7 +162,7 @@ fn both_readmes_list_every_tool() {
     check(
         "README.tr.md",
         "tools",
-        &format!("| Araç kümesi | Araçlar |\n|---|---|\n{rows}"),
+        &format!("| Araç takımı | Araçlar |\n|---|---|\n{rows}"),
     );
 }
 
