@@ -5,6 +5,8 @@
 //! a useless type reads as empty. A whole reply of the wrong shape is an error, so that a guard never
 //! takes garbage for "nothing there".
 
+mod number;
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -15,6 +17,8 @@ use serde::de::{
 };
 use serde::{Deserialize, forward_to_deserialize_any};
 use serde_json::value::RawValue;
+
+use self::number::AnyNumber;
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
     T::deserialize(Lenient::whole(&mut serde_json::Deserializer::from_str(
@@ -72,14 +76,7 @@ impl<'de, D: Deserializer<'de>> Lenient<D> {
     }
 
     fn number(self) -> Result<f64, D::Error> {
-        Ok(match self.text()?.trim() {
-            "true" => 1.0,
-            text => text
-                .parse()
-                .ok()
-                .filter(|number: &f64| number.is_finite())
-                .unwrap_or(0.0),
-        })
+        self.inner.deserialize_any(AnyNumber)
     }
 
     fn container<V: Visitor<'de>>(self, shape: Shape, visitor: V) -> Result<V::Value, D::Error> {
