@@ -62,6 +62,10 @@ const TELLTALES: [(&str, &str); 9] = [
     ("HMAC", "AUDIT_HMAC_KEY"),
 ];
 
+fn is_setting(name: &str) -> bool {
+    setting_names().any(|known| name.strip_prefix(PREFIX) == Some(known))
+}
+
 pub fn is_safety_setting(name: &str) -> bool {
     name.strip_prefix(PREFIX)
         .is_some_and(|name| SAFETY.contains(&name))
@@ -75,7 +79,7 @@ pub fn is_ours(name: &str) -> bool {
 
 /// Other programs use `PROXMOX_` variables too, so only near misses count.
 pub fn misspelling(name: &str) -> Option<Misspelling> {
-    if setting_names().any(|known| name.strip_prefix(PREFIX) == Some(known)) {
+    if is_setting(name) {
         return None;
     }
     let typed = name
@@ -99,11 +103,10 @@ pub fn misspelling(name: &str) -> Option<Misspelling> {
 
 /// What is odd about a line of `.env` that is no misspelling.
 pub fn oddity(name: &str, value: &str) -> Option<String> {
-    let is_known = setting_names().any(|known| name.strip_prefix(PREFIX) == Some(known));
     let is_path = ["_DIR", "_FILE", "_PATH", "_KNOWN_HOSTS"]
         .iter()
         .any(|ending| name.ends_with(ending));
-    if !is_known {
+    if !is_setting(name) {
         misspelling(name)
             .is_none()
             .then(|| format!("{name} is not a setting, and is ignored."))

@@ -102,18 +102,38 @@ impl ProtectedGuests {
         self.ids.iter().any(|range| range.contains(&vmid))
     }
 
-    pub fn tags(&self) -> &[String] {
-        &self.tags
-    }
-
     pub fn uses_tags(&self) -> bool {
         !self.tags.is_empty()
     }
 
-    /// The first of a guest's `tags` that protects it. Proxmox compares tags without case.
+    /// The first of a guest's `tags` that protects it.
     pub fn protecting_tag<'a>(&self, tags: &'a str) -> Option<&'a str> {
-        tags.split([';', ',', ' '])
-            .find(|tag| self.tags.iter().any(|ours| ours.eq_ignore_ascii_case(tag)))
+        self.matches(tags).next().map(|(tag, _)| tag)
+    }
+
+    /// The protecting tags that are in none of the guests' tag lists.
+    pub fn idle_tags<'a>(&self, lists: impl IntoIterator<Item = &'a str>) -> Vec<&String> {
+        let worn: Vec<_> = lists
+            .into_iter()
+            .flat_map(|tags| self.matches(tags))
+            .map(|(_, ours)| ours)
+            .collect();
+        self.tags
+            .iter()
+            .filter(|ours| !worn.contains(ours))
+            .collect()
+    }
+
+    /// Each of a guest's `tags` that protects it, with our spelling. Proxmox compares tags without case.
+    fn matches<'a>(&self, tags: &'a str) -> impl Iterator<Item = (&'a str, &String)> {
+        tags.split([';', ',', ' ']).filter_map(|tag| {
+            Some((
+                tag,
+                self.tags
+                    .iter()
+                    .find(|ours| ours.eq_ignore_ascii_case(tag))?,
+            ))
+        })
     }
 }
 

@@ -67,18 +67,11 @@ pub async fn settings(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> 
 
 /// A misspelt tag is valid, and protects nothing.
 async fn idle_tags(protected: &ProtectedGuests, api: &Api) -> Option<Finding> {
-    let guests = if protected.uses_tags() {
-        api.guests().await.ok()?
-    } else {
+    if !protected.uses_tags() {
         return None;
-    };
-    let is_worn = |tag: &str| {
-        guests
-            .iter()
-            .flat_map(|guest| guest.tags.split([';', ',', ' ']))
-            .any(|worn| worn.eq_ignore_ascii_case(tag))
-    };
-    let idle = listed(protected.tags().iter().filter(|tag| !is_worn(tag)));
+    }
+    let guests = api.guests().await.ok()?;
+    let idle = listed(protected.idle_tags(guests.iter().map(|guest| guest.tags.as_str())));
     (!idle.is_empty()).then(|| {
         note(format!(
             "PROXMOX_PROTECTED_GUESTS names tags that no guest has: {idle}"
