@@ -176,6 +176,7 @@ impl<'a> Reading<'a> {
             return Err(Miss::Verb(self.verb));
         }
         self.check_operands()
+            .and_then(|()| self.check_repeats())
             .and_then(|()| self.check_ending())
             .map_err(Miss::Fault)?;
         if let Some(why) = self.secret {
@@ -343,6 +344,18 @@ impl<'a> Reading<'a> {
                 .get_or_insert_with(|| format!("`{}` {why}.", shown(path.text())));
         }
         self.checked.reads.push((reach, path_pattern(path)));
+        Ok(())
+    }
+
+    fn check_repeats(&self) -> Result<(), String> {
+        const MOST_REPEATS: usize = 4;
+        let repeats = self.options.iter().filter(|option| *option == "-d").count();
+        if self.rule.quirk == Some(Quirk::RevealsOnRepeat) && repeats > MOST_REPEATS {
+            return Err(format!(
+                "`-d` more than {MOST_REPEATS} times makes `{}` show the content of files.",
+                self.name()
+            ));
+        }
         Ok(())
     }
 

@@ -39,6 +39,8 @@ pub enum Quirk {
     /// As ps, which reads its arguments again in BSD style after any error. There `-e` shows
     /// environments, so it is sent as its synonym `-A`, and `-u` and `-C` take no value.
     RetriesAsBsd,
+    /// As zdb, where the fifth `-d` prints files' data from the intent log.
+    RevealsOnRepeat,
 }
 
 /// What follows an option.

@@ -20,8 +20,9 @@ pub const RULES: &[Rule] = &[
             --facility= --since= --until= --time-format=")
         .examples(&["dmesg -T --level=err,warn"], &["dmesg -Tc", "dmesg --cle", "dmesg -w", "dmesg -F /etc/shadow", "dmesg -n 1"]),
     allow("sensors").options("-Afju").any(Text).examples(&["sensors -j"], &["sensors -s", "sensors -c /etc/shadow"]),
-    allow("ipmitool").verbs("sensor list, sdr list, sdr elist, sdr type, sel list, sel elist, sel info, chassis status, \
-            chassis power status, power status, mc info, fru print, dcmi power reading")
+    allow("ipmitool").verbs("sensor list, sensor get, sdr list, sdr elist, sdr type, sdr get, sdr info, sel list, sel elist, sel info, \
+            sel get, sel time get, chassis status, chassis power status, chassis restart_cause, chassis poh, power status, mc info, \
+            fru print, dcmi power reading")
         .any(Text).examples(&["ipmitool sel elist"], &["ipmitool sel clear", "ipmitool chassis power off"]),
     allow("ipmitool").verbs("sensor, sdr, fru").examples(&["ipmitool sensor"], &["ipmitool sensor thresh a b 1"]),
     allow("nvidia-smi").word_options("-L -q -d= -i= --query-gpu= --format=").examples(&["nvidia-smi -q"], &["nvidia-smi -l", "nvidia-smi -r"]),

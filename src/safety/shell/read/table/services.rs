@@ -35,8 +35,13 @@ pub const RULES: &[Rule] = &[
         .examples(&["resolvectl status"], &["bootctl install", "networkctl down a"]),
     allow("systemd-cgls").options("-al --no-pager").any(Text).examples(&["systemd-cgls"], &["systemd-run id"]),
     // Not inspect or top, which show a container's environment.
-    allow("docker").verbs("ps, images, logs, port, version, info, system df, container ls, image ls, volume ls, network ls, compose ls")
-        .options("-aqtv -n= --all --quiet --no-trunc --size --timestamps --filter= --format= --tail= --since= --until=").any(Text)
-        .examples(&["docker ps -a", "docker logs --tail 50 web"], &["docker logs -f web", "docker inspect web", "docker -H a ps", "docker stats"]),
+    allow("docker").verbs("ps, images, container ls, image ls")
+        .options("-alqs -fn= --all --latest --quiet --size --no-trunc --digests --filter= --format= --last=").any(Text)
+        .examples(&["docker ps -as -f status=exited"], &["docker container rm web"]),
+    allow("docker").verbs("stats").options("-a --all --no-stream --no-trunc --format=").requires("--no-stream").any(Text)
+        .examples(&["docker stats --no-stream"], &["docker stats", "docker stats --no-stream=false"]),
+    allow("docker").verbs("logs, port, version, info, system df, volume ls, network ls, compose ls")
+        .options("-aqtv -n= --all --quiet --no-trunc --timestamps --filter= --format= --tail= --since= --until=").any(Text)
+        .examples(&["docker logs --tail 50 web"], &["docker logs -f web", "docker inspect web", "docker -H a ps"]),
     allow("systemd-detect-virt aa-status mailq").examples(&["systemd-detect-virt"], &["mailq -q"]),
 ];

@@ -44,21 +44,25 @@ pub const RULES: &[Rule] = &[
         .any(Text).examples(&["lvs -a -o +devices --units g pve"], &["lvs --config 'log{file=\"/x\"}'"]),
     allow("pvdisplay vgdisplay lvdisplay").options("-acCmsv --maps --columns --units=").any(Text).examples(&["lvdisplay -m pve/data"], &["vgchange -an"]),
     allow("pvscan vgscan lvscan lvmdiskscan").examples(&["pvscan"], &["pvscan --cache -aay", "vgscan --mknodes"]),
-    allow("zpool").verbs("status").options("-dDegiLpPstvxj -T= --json").any(Text).quirk(Quirk::Samples)
+    allow("zpool").verbs("status").options("-dDegiLpPstvxj -T= --json --json-int").any(Text).quirk(Quirk::Samples)
         .examples(&["zpool status -v tank"], &["zpool status -c smart", "zpool status 1", "zpool clear tank"]),
-    allow("zpool").verbs("list, iostat").options("-gHlLnpPqrvwyj -oT= --json").any(Text).quirk(Quirk::Samples)
+    allow("zpool").verbs("list, iostat").options("-gHlLnpPqrvwyj -oT= --json --json-int").any(Text).quirk(Quirk::Samples)
         .examples(&["zpool iostat -v 1 2", "zpool list -Ho name"], &["zpool iostat tank 1", "zpool iostat .5", "zpool iostat 1 0"]),
     allow("zpool").verbs("get, history, version").options("-Hilpj -o= --json").any(Text).examples(&["zpool get all tank"], &["zpool set a=b tank"]),
     allow("zpool").verbs("events").options("-Hv").any(Text).examples(&["zpool events -v"], &["zpool events -f", "zpool events -c"]),
     allow("zpool").verbs("import, upgrade").hint("With no arguments it only lists pools.").examples(&["zpool import"], &["zpool import -a", "zpool upgrade tank"]),
-    allow("zfs").verbs("list, get, holds, userspace, groupspace, version").options("-Hijnpr -dosSt= --json").any(Text)
+    allow("zfs").verbs("list, get, holds, userspace, groupspace, version").options("-Hijnpr -dosSt= --json --json-int").any(Text)
         .examples(&["zfs list -t snapshot -o name,used -s creation", "zfs get -r compression tank"], &["zfs destroy tank/a", "zfs send tank@a", "zfs -o destroy list"]),
     allow("zfs").verbs("mount").examples(&["zfs mount"], &["zfs mount -a", "zfs mount tank/a"]),
     // The intent log holds files' data, which -i prints, and so does -v with no other option.
-    allow("zdb").options("-bcCdDehlLmMPqsSTu -U=").any(Text)
-        .examples(&["zdb -C tank", "zdb -l /dev/sda1"], &["zdb -R tank 0:0:200", "zdb -r tank a b", "zdb -O tank a", "zdb -B tank/1", "zdb -x /tmp tank", "zdb -iiiiii tank/a", "zdb -vvvvv tank"]),
+    allow("zdb").options("-bcCdDehlLmMPqsSTu -U=").any(Text).quirk(Quirk::RevealsOnRepeat)
+        .examples(&["zdb -C tank", "zdb -l /dev/sda1", "zdb -dddd tank/a"],
+            &["zdb -R tank 0:0:200", "zdb -r tank a b", "zdb -O tank a", "zdb -B tank/1", "zdb -x /tmp tank",
+                "zdb -iiiiii tank/a", "zdb -vvvvv tank", "zdb -ddd -bdd tank/a"]),
     allow("arc_summary zarcsummary").options("-adgr -sp= --section=").examples(&["arc_summary -s arc"], &["arc_summary x"]),
-    allow("arcstat zarcstat").options("-apxz -fs=").any(Text).quirk(Quirk::Samples).examples(&["arcstat 1 3"], &["arcstat 1", "arcstat -o x"]),
+    // It counts words to find its interval, so after a bundle it takes the count for one.
+    allow("arcstat zarcstat").word_options("-a -p -v -x -z -f= -s=").any(Text).quirk(Quirk::Samples)
+        .examples(&["arcstat 1 3", "arcstat -f read 1 3"], &["arcstat 1", "arcstat -o x", "arcstat -ap 1 5", "arcstat -fread 1 5"]),
     allow("smartctl").options("-aAcHijx -fngqT= -dl! --all --xall --attributes --capabilities --health --info --scan --scan-open --json? \
             --device! --quietmode= --format= --nocheck= --get= --log!")
         .vetting(only_reads_smart).any(Name)
@@ -66,7 +70,7 @@ pub const RULES: &[Rule] = &[
             &["smartctl -s off /dev/sda", "smartctl -jt long /dev/sda", "smartctl -l scterc,70,70 /dev/sda", "smartctl -l sataphy,reset /dev/sda",
                 "smartctl -d jmb39x,0,force /dev/sda"]),
     allow("nvme").verbs("list, list-subsys, list-ns, id-ctrl, id-ns, smart-log, error-log, fw-log, self-test-log, effects-log, get-feature, show-regs, show-topology, version")
-        .options("-Hv -efno= --human-readable --verbose --output-format= --namespace-id= --log-entries= --feature-id=").any(Name)
+        .options("-aHv -efno= --all --human-readable --verbose --output-format= --namespace-id= --log-entries= --feature-id=").any(Name)
         .examples(&["nvme smart-log /dev/nvme0 -o json"], &["nvme format /dev/nvme0n1", "nvme read /dev/nvme0n1", "nvme telemetry-log /dev/nvme0"]),
     allow("hdparm").options("-CiI").any(Name).examples(&["hdparm -I /dev/sda"], &["hdparm -y /dev/sda"]),
     allow("qemu-img").verbs("info").options("-U -f= --force-share --backing-chain --output=").first(&[Vetted(not_local)])
