@@ -8,8 +8,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{
-    Api, ApiError, Gathered, Guest, GuestKind, NodeName, Row, StorageId, Volume, VolumeId,
-    endpoint, storage_on,
+    Api, ApiError, Gathered, Guest, GuestKind, KEEP_ALL, NodeName, Row, StorageId, Volume,
+    VolumeId, endpoint, storage_on,
 };
 use crate::error::{Error, Result};
 use crate::render::listed;
@@ -329,9 +329,7 @@ impl Api {
             // A preview that keeps everything changes nothing, and is not filtered by privilege.
             match self
                 .get::<Vec<Row<Volume>>>(
-                    storage
-                        .at("prunebackups")
-                        .param("prune-backups", "keep-all=1"),
+                    storage.at("prunebackups").param("prune-backups", KEEP_ALL),
                 )
                 .await
             {

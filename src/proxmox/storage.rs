@@ -32,9 +32,9 @@ pub struct StorageConfig {
     pub portal: String,
     pub target: String,
     #[serde(rename = "prune-backups")]
-    pub retention: String,
+    pub(super) prune_backups: String,
     /// How PVE 8 may still spell `keep-last`.
-    pub maxfiles: u32,
+    pub(super) maxfiles: u32,
     /// Proxmox shows only the key's fingerprint here.
     #[serde(rename = "encryption-key")]
     pub encryption_key: String,

@@ -5,8 +5,11 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{Api, NodeName, StorageId, Vmid, Volume, endpoint, storage_on};
-use crate::render::when;
+use crate::proxmox::{
+    Api, ApiError, Guest, KEEP_ALL, NodeName, StorageConfig, StorageId, Vmid, Volume, endpoint,
+    most_kept, prunes, storage_on,
+};
+use crate::render::{count, when};
 use crate::tool::Context;
 
 #[derive(Deserialize, JsonSchema)]
@@ -23,6 +26,14 @@ pub struct Input {
     prune: bool,
 }
 
+/// A guest's backups on one storage.
+struct Series<'a> {
+    api: &'a Api,
+    guest: &'a Guest,
+    storage: &'a str,
+    retention: Result<String, ApiError>,
+}
+
 pub async fn plan(
     cx: Context,
     Input {
@@ -35,14 +46,18 @@ pub async fn plan(
     }: Input,
 ) -> Result<Plan> {
     let guest = cx.api.guest_to_change(vmid, node.as_ref()).await?;
-    check_storage(&cx.api, &guest.node, &storage).await?;
+    let series = Series::find(&cx.api, &guest, &storage).await?;
+    let excess = if prune { None } else { series.excess().await };
+    let lifts_limit =
+        excess.is_some() && cx.api.sees_all_volumes(&storage).await.unwrap_or_default();
     let request = endpoint!("/nodes/{}/vzdump", guest.node)
         .param("vmid", vmid)
         .param("storage", &storage)
         .param("mode", &mode)
         .param("compress", if compress == "none" { "0" } else { &compress })
         // Left out, it would be 1.
-        .flag("remove", prune);
+        .flag("remove", prune)
+        .maybe("prune-backups", lifts_limit.then_some(KEEP_ALL));
     let interrupts = mode != "snapshot" && guest.status != "stopped";
     let plan = Plan::single(format!("Back up {guest} to {storage}"), request.post())
         .touching((prune || interrupts).then_some(guest.vmid))
@@ -50,43 +65,103 @@ pub async fn plan(
             interrupts,
             format!("In {mode} mode the guest is interrupted for the backup, and then runs again."),
         ));
-    if !prune {
-        return Ok(plan.effect("Older backups stay."));
+    if prune {
+        return series.pruning(plan).await;
     }
-    let preview = storage_on(&guest.node, &storage)
-        .at("prunebackups")
-        .param("vmid", vmid)
-        .param("type", guest.kind().as_str());
-    let plan = plan.loses(format!("The guest's older backups on {storage} are then pruned by the retention. The new one counts, so one that is kept today can go too."));
-    let mut backups: Vec<Volume> = match cx.api.get(preview).await {
-        Err(error) if error.says("no prune-backups options") => {
-            return Ok(plan.effect("The storage has no retention of its own, so one in the node's /etc/vzdump.conf decides. Without it, all stay."));
-        }
-        preview => {
-            preview.map_err(|error| Error::unchecked("which backups would be pruned", error))?
+    let outlook = match lifts_limit {
+        true => "This one is made all the same, and the next run that prunes removes the surplus.",
+        false => {
+            "Proxmox then fails a backup that prunes nothing, unless the token has \
+             Datastore.Allocate. Choose another storage, or preview prune=true."
         }
     };
-    backups.sort_by_key(|backup| backup.ctime);
-    let fate = |backup: &Volume| match backup.mark.as_str() {
-        "remove" => format!("{} is lost", backup.volid),
-        "keep" => format!("{} may be lost", backup.volid),
-        _ => String::new(),
-    };
-    Ok(plan.effects(backups.iter().map(fate)))
+    Ok(plan
+        .effect("Older backups stay.")
+        .notes(excess.map(|excess| format!("{excess} {outlook}"))))
+}
+
+impl<'a> Series<'a> {
+    async fn find(api: &'a Api, guest: &'a Guest, storage: &'a str) -> Result<Self> {
+        let config = backup_storage(api, &guest.node, storage).await?;
+        let retention = match config.and_then(|config| config.retention()) {
+            Some(own) => Ok(own),
+            None => api.default_retention(&guest.node, storage).await,
+        };
+        Ok(Self {
+            api,
+            guest,
+            storage,
+            retention,
+        })
+    }
+
+    /// The backups, each marked with what `retention`, or else the storage's, would do to it.
+    async fn preview(&self, retention: Option<&str>) -> Result<Vec<Volume>, ApiError> {
+        let preview = storage_on(&self.guest.node, self.storage)
+            .at("prunebackups")
+            .param("vmid", self.guest.vmid)
+            .param("type", self.guest.kind().as_str())
+            .maybe("prune-backups", retention);
+        self.api.get(preview).await
+    }
+
+    /// Says so if one more backup is more than the retention keeps.
+    async fn excess(&self) -> Option<String> {
+        let retention = self.retention.as_deref().ok()?;
+        let limit = most_kept(retention)? as usize;
+        let backups = self.preview(Some(KEEP_ALL)).await.ok()?;
+        let counted = backups.iter().filter(|backup| backup.mark != "protected");
+        let held = Some(counted.count()).filter(|held| *held >= limit)?;
+        Some(format!(
+            "The guest has {} on {}, where the retention is {retention}.",
+            count(held, "backup"),
+            self.storage
+        ))
+    }
+
+    /// Adds what the retention takes once the backup is made.
+    async fn pruning(&self, plan: Plan) -> Result<Plan> {
+        let retention = self.retention.as_deref().ok();
+        if retention.is_some_and(|rules| !prunes(rules)) {
+            return Ok(plan.loses("The retention is then applied. As it stands, it keeps all."));
+        }
+        let plan = plan.loses(format!(
+            "The guest's older backups on {} are then pruned by the retention. The new one \
+             counts, so one that is kept today can go too.",
+            self.storage
+        ));
+        let mut backups = match self.preview(retention).await {
+            Err(error) if error.says("no prune-backups options") => {
+                return Ok(plan.effect(
+                    "The storage has no retention of its own, so one in the node's \
+                     /etc/vzdump.conf decides, which could not be read. Without it, all stay.",
+                ));
+            }
+            preview => {
+                preview.map_err(|error| Error::unchecked("which backups would be pruned", error))?
+            }
+        };
+        backups.sort_by_key(|backup| backup.ctime);
+        let fate = |backup: &Volume| match backup.mark.as_str() {
+            "remove" => format!("{} is lost", backup.volid),
+            "keep" => format!("{} may be lost", backup.volid),
+            _ => String::new(),
+        };
+        Ok(plan.effects(backups.iter().map(fate)))
+    }
 }
 
 /// Only an early word: Proxmox checks this too, so a list that cannot be read is passed over.
-async fn check_storage(api: &Api, node: &str, id: &str) -> Result<()> {
+async fn backup_storage(api: &Api, node: &str, id: &str) -> Result<Option<StorageConfig>> {
     let storages = api.storage_configs().await.unwrap_or_default();
     let fitting = storages
         .iter()
-        .filter(|storage| !storage.disable && storage.holds("backup") && storage.is_on(node))
-        .map(|storage| storage.id.as_str());
-    if storages.is_empty() || fitting.clone().any(|known| known == id) {
-        return Ok(());
+        .filter(|storage| !storage.disable && storage.holds("backup") && storage.is_on(node));
+    match fitting.clone().find(|storage| storage.id == id) {
+        None if !storages.is_empty() => Err(Error::absent(
+            format!("A backup storage {id} on {node}"),
+            fitting.map(|storage| &storage.id),
+        )),
+        found => Ok(found.map(|storage| StorageConfig::clone(storage))),
     }
-    Err(Error::absent(
-        format!("A backup storage {id} on {node}"),
-        fitting,
-    ))
 }

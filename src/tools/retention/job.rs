@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::job_effects::Surroundings;
 use super::job_run;
 use super::job_settings::{Settings, guests_in_words};
-use super::keep::prunes;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{BackupJob, Guest, Row, StorageConfig, endpoint};
-use crate::render::{count, inline, listed, shorten, when};
+use crate::proxmox::{BackupJob, endpoint};
+use crate::render::{count, inline, listed, when};
 use crate::tool::Context;
 use crate::validated::{made_of, validated};
 
@@ -35,12 +35,6 @@ enum Action {
     Update,
     Delete,
     Run,
-}
-
-/// What a job's effects depend on.
-struct Surroundings {
-    guests: Vec<Guest>,
-    storages: Vec<Row<StorageConfig>>,
 }
 
 pub async fn plan(
@@ -71,7 +65,7 @@ pub async fn plan(
     let api = &cx.api;
     let (jobs, guests, storages) =
         tokio::try_join!(api.backup_jobs(), api.guests(), api.storage_configs())?;
-    let world = Surroundings { guests, storages };
+    let mut world = Surroundings::new(guests, storages);
     let job = endpoint!("/cluster/backup/{}", id);
     let existing = jobs.iter().find(|job| job.id == *id);
     let (plan, after) = match (action, existing) {
@@ -117,11 +111,14 @@ pub async fn plan(
     };
 
     let before = existing.map(|job| &**job);
+    if let Some(after) = &after {
+        world
+            .ask_nodes(api, before.into_iter().chain([after]))
+            .await;
+    }
     let (was_covered, is_covered) = (world.cover(before), world.cover(after.as_ref()));
     let dropped: BTreeSet<_> = was_covered.difference(&is_covered).copied().collect();
-    let is_pruning = after
-        .as_ref()
-        .is_some_and(|job| prunes(&world.retention(job)));
+    let is_pruning = after.as_ref().is_some_and(|job| world.prunes(job));
     let (harm_before, harm) = (
         before.and_then(|job| world.harm(job)),
         after.as_ref().and_then(|job| world.harm(job)),
@@ -151,94 +148,4 @@ pub async fn plan(
         }
     }
     Ok(plan)
-}
-
-impl Surroundings {
-    /// The guests that `job` backs up. A disabled job backs up none.
-    fn cover(&self, job: Option<&BackupJob>) -> BTreeSet<u32> {
-        let Some(job) = job.filter(|job| job.is_enabled()) else {
-            return BTreeSet::new();
-        };
-        job.selected(&self.guests)
-            .iter()
-            .map(|guest| guest.vmid)
-            .chain(job_run::unseen(job, &self.guests))
-            .collect()
-    }
-
-    /// The job's own retention, or else its storage's.
-    fn retention(&self, job: &BackupJob) -> String {
-        let storage = self
-            .storages
-            .iter()
-            .find(|storage| storage.id == job.storage);
-        match (job.retention(), storage) {
-            _ if job.remove == Some(false) => String::new(),
-            (own, _) if !own.is_empty() => own,
-            (_, Some(storage)) if storage.retention.is_empty() && storage.maxfiles > 0 => {
-                format!("keep-last={}", storage.maxfiles)
-            }
-            (_, storage) => storage
-                .map(|storage| storage.retention.clone())
-                .unwrap_or_default(),
-        }
-    }
-
-    /// What decides how `job` prunes or interrupts its guests, if it does either. More runs push old backups out sooner.
-    fn harm(&self, job: &BackupJob) -> Option<[String; 4]> {
-        let (retention, interrupts) = (self.retention(job), job_run::interrupts(job));
-        (job.is_enabled() && (prunes(&retention) || interrupts)).then(|| {
-            [
-                retention,
-                job.storage.clone(),
-                job.schedule.clone(),
-                when(interrupts, &job.mode),
-            ]
-        })
-    }
-
-    /// A line for each setting that is new or differs.
-    fn changes(&self, before: Option<&BackupJob>, after: &BackupJob) -> Vec<String> {
-        let settings = |job: &BackupJob| {
-            let retention = Some(self.retention(job)).filter(|retention| prunes(retention));
-            [
-                ("Schedule", job.schedule.clone()),
-                ("Guests", job.selection()),
-                ("Storage", job.storage.clone()),
-                (
-                    "Retention",
-                    retention.map_or_else(
-                        || "keep all".to_owned(),
-                        |rules| rules + &when(job.retention().is_empty(), " (the storage's)"),
-                    ),
-                ),
-                ("Mode", job.mode.clone()),
-                ("Compression", job.compress.clone()),
-                (
-                    "State",
-                    if job.is_enabled() {
-                        "enabled"
-                    } else {
-                        "disabled"
-                    }
-                    .to_owned(),
-                ),
-                ("Comment", job.comment.clone()),
-            ]
-        };
-        let old = before.map(settings).unwrap_or_default();
-        let differing = old
-            .into_iter()
-            .zip(settings(after))
-            .filter(|((_, old), (_, new))| old != new);
-        differing
-            .map(|((_, old), (name, new))| {
-                format!(
-                    "{name}: {}{}",
-                    shorten(&new, 250),
-                    when(!old.is_empty(), format!(" (was {})", shorten(&old, 250)))
-                )
-            })
-            .collect()
-    }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Step};
-use crate::proxmox::{Api, BackupJob, Endpoint, Guest, Row, endpoint, vmids_in};
+use crate::proxmox::{Api, BackupJob, Endpoint, Guest, KEEP_ALL, Row, endpoint, vmids_in};
 use crate::render::{Raw, count, inline, listed, when};
 
 /// The settings of a job that a single run takes too. Those that prune are not among them.
@@ -61,7 +61,7 @@ pub async fn plan(api: &Api, job: &Row<BackupJob>, guests: &[Guest]) -> Result<P
 
     let settings = job.raw();
     // With remove=0 alone, a backup fails once the storage holds as many as its retention keeps.
-    let keep_all = may_lift_limit.unwrap_or(false).then_some("keep-all=1");
+    let keep_all = may_lift_limit.unwrap_or(false).then_some(KEEP_ALL);
     let steps = up.iter().map(|(node, vmids)| {
         let request =
             endpoint!("/nodes/{}/vzdump", node).param("vmid", vmid_list(vmids.iter().copied()));

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
+use crate::proxmox::keep_rules;
 
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 pub struct Keep {
@@ -32,7 +33,7 @@ impl Keep {
         ];
         let spell = |(rule, given): (&str, Option<u32>)| {
             let earlier = || {
-                counts(retention)
+                keep_rules(retention)
                     .find(|(name, _)| *name == rule)
                     .map(|(_, count)| count)
             };
@@ -51,23 +52,12 @@ impl Keep {
     }
 }
 
-/// Whether `retention` ever removes a backup. With no rule above 0, Proxmox keeps all.
-pub fn prunes(retention: &str) -> bool {
-    counts(retention).any(|(rule, count)| rule != "keep-all" && count > 0)
-}
-
-fn counts(retention: &str) -> impl Iterator<Item = (&str, u32)> {
-    retention.split(',').filter_map(|rule| {
-        let (name, count) = rule.trim().split_once('=')?;
-        Some((name, count.parse().ok()?))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::proxmox::prunes;
 
     #[test]
     fn a_rule_that_is_left_out_stays_and_zero_drops_it() {
@@ -81,7 +71,6 @@ mod tests {
             "keep-last=2,keep-daily=7"
         );
         assert_eq!(keep.over("keep-all=1").unwrap(), "keep-last=2");
-        assert!(!prunes("keep-all=1") && !prunes("keep-last=0") && !prunes(""));
     }
 
     proptest! {

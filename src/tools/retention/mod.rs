@@ -3,6 +3,7 @@
 mod delete;
 mod failures;
 mod job;
+mod job_effects;
 mod job_run;
 mod job_settings;
 mod keep;

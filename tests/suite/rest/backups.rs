@@ -117,6 +117,33 @@ fn a_backup_prunes_nothing_unless_told_to() {
 }
 
 #[test]
+fn a_retention_that_is_used_up_is_lifted_or_explained() {
+    let (site, client) = Site::started();
+    let back_up = || client.call("create_backup", awaited(json!({"vmid": 110})));
+    site.cluster.state().node("alder").retention = Some("keep-last=2,keep-weekly=2");
+    back_up().ok(&[]).omits(&["retention"]);
+    assert_eq!(site.cluster.only_write().param("prune-backups"), None);
+
+    back_up().ok(&["has 4 backups on local", "made all the same"]);
+    site.cluster.state().deny(&["Datastore.Allocate"]);
+    back_up().failed(&["max backup limit", "preview prune=true"]);
+    assert_eq!(site.cluster.state().backups_of("local", 110).len(), 5);
+}
+
+#[test]
+fn pruning_is_previewed_by_the_retention_that_holds() {
+    let (site, client) = Site::started();
+    let preview = || {
+        let arguments = json!({"vmid": 110, "prune": true, "dry_run": true});
+        client.call("create_backup", arguments)
+    };
+    preview().ok(&["keeps all"]).omits(&["lost"]);
+    site.cluster.state().node("alder").retention = Some("keep-last=2");
+    let oldest = site.cluster.state().backups_of("local", 110)[2].clone();
+    preview().ok(&[&format!("{oldest} is lost")]);
+}
+
+#[test]
 fn a_backup_that_did_not_run_or_failed_is_no_success() {
     let (site, client) = Site::started();
     site.cluster
@@ -230,6 +257,7 @@ fn jobs_show_whom_they_cover_and_what_they_keep() {
 #[test]
 fn nothing_is_pruned_unseen() {
     let (site, client) = Site::started();
+    site.cluster.state().node("alder").retention = Some("keep-last=2");
     site.cluster.on(
         "GET",
         "/prunebackups",

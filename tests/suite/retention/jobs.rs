@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::client::{Client, Reply};
+use crate::support::cluster::Action;
 use crate::support::site::{ALL_TOOLSETS, Site, confirmed, with};
 
 fn job(client: &Client, action: &str, id: &str, settings: Value) -> Reply {
@@ -216,6 +217,22 @@ fn a_protected_guest_keeps_its_job_and_its_backups() {
     .ok(&[]);
     job(&client, "create", "midday", midday(json!({"vmids": [110]}))).ok(&["keep all"]);
     job(&client, "run", "midday", json!({})).ok(&[]);
+}
+
+#[test]
+fn a_retention_on_a_node_counts_where_no_other_is_set() {
+    let site = Site::new();
+    site.cluster.state().node("alder").retention = Some("keep-last=1");
+    let client = site.start(&[ALL_TOOLSETS, ("PROXMOX_PROTECTED_GUESTS", "110")]);
+    let create = |id, vmid: u32| job(&client, "create", id, midday(json!({"vmids": [vmid]})));
+    create("shop", 110).refused(&[
+        "protected guest: 110",
+        "keep-last=1 (from /etc/vzdump.conf on alder)",
+    ]);
+    create("ci", 111).ok(&["keep all"]).omits(&["vzdump.conf"]);
+    site.cluster
+        .on("GET", "/defaults", Action::fail(500, "got timeout"));
+    create("shop", 110).refused(&["protected guest: 110", "Retention: unknown", "got timeout"]);
 }
 
 #[test]

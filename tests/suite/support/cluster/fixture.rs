@@ -45,6 +45,8 @@ fn add_nodes(state: &mut State) {
             .into(),
             dead_services: Vec::new(),
             certificate_expires: now() + 400 * DAY,
+            bridges: vec!["vmbr0"],
+            retention: None,
         };
         state.nodes.insert(name.to_owned(), node);
     }

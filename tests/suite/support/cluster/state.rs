@@ -51,6 +51,9 @@ pub struct Node {
     pub journal: Vec<String>,
     pub dead_services: Vec<&'static str>,
     pub certificate_expires: u64,
+    pub bridges: Vec<&'static str>,
+    /// The `prune-backups` of /etc/vzdump.conf.
+    pub retention: Option<&'static str>,
 }
 
 #[derive(Clone, Default)]

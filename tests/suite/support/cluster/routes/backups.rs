@@ -43,7 +43,15 @@ pub fn vzdump(state: &mut State, request: &Request, node: &str) -> Answer {
     }
     let id = request.param("storage").unwrap_or("local").to_owned();
     storage::for_content(state, node, &id, "backup")?;
-    let retention = retention(state, request, &id).filter(|_| request.param("remove") != Some("0"));
+    if request.param("prune-backups").is_some() {
+        state.need(&format!("/storage/{id}"), "Datastore.Allocate")?;
+    }
+    let retention = retention_on(state, request, node, &id);
+    let removes = request.param("remove") != Some("0");
+    let limit: usize = RULES
+        .iter()
+        .filter_map(|(rule, _)| property(&retention, rule)?.parse::<usize>().ok())
+        .sum();
     let task_id = if let [vmid] = vmids.as_slice() {
         vmid.to_string()
     } else {
@@ -56,13 +64,25 @@ pub fn vzdump(state: &mut State, request: &Request, node: &str) -> Answer {
                 .need(&format!("/vms/{vmid}"), "VM.Backup")
                 .map_err(|fault| fault.message)?;
             state.guest(vmid).check_unlocked()?;
+            let held = marks(state, &home, &id, Some(vmid), "");
+            let held = held.iter().filter(|row| row["mark"] != "protected");
+            if !removes && (1..=held.count()).contains(&limit) {
+                return Err(format!("There is a max backup limit of {limit}"));
+            }
             state.add_backup(&id, vmid, now());
-            if let Some(retention) = &retention {
-                remove(state, &marks(state, &home, &id, Some(vmid), retention));
+            if removes {
+                remove(state, &marks(state, &home, &id, Some(vmid), &retention));
             }
         }
         Ok(())
     })
+}
+
+pub fn defaults(state: &State, request: &Request, node: &str) -> Answer {
+    request.only("storage")?;
+    let id = request.param("storage").unwrap_or("local");
+    storage::for_content(state, node, id, "backup")?;
+    ok(json!({"storage": id, "remove": 1, "prune-backups": retention_on(state, request, node, id)}))
 }
 
 pub fn extract_config(state: &State, request: &Request, node: &str) -> Answer {
@@ -80,6 +100,12 @@ fn retention(state: &State, request: &Request, id: &str) -> Option<String> {
         .param("prune-backups")
         .map(str::to_owned)
         .or_else(|| state.storages[id].config.get("prune-backups").cloned())
+}
+
+/// A backup falls back on the node's retention; a prune call does not.
+fn retention_on(state: &State, request: &Request, node: &str, id: &str) -> String {
+    let of_node = state.nodes[node].retention.unwrap_or("keep-all=1");
+    retention(state, request, id).unwrap_or_else(|| of_node.to_owned())
 }
 
 pub fn prune(state: &mut State, request: &Request, node: &str, id: &str) -> Answer {

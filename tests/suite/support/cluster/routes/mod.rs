@@ -57,6 +57,7 @@ fn on_node(state: &mut State, request: &Request, node: &str, path: &[&str]) -> A
         ("GET", ["storage"]) => storage::on_node(state, request, node),
         (_, ["storage", id, rest @ ..]) => content::route(state, request, node, id, rest),
         ("POST", ["vzdump"]) => backups::vzdump(state, request, node),
+        ("GET", ["vzdump", "defaults"]) => backups::defaults(state, request, node),
         ("GET", ["vzdump", "extractconfig"]) => backups::extract_config(state, request, node),
         (_, ["aplinfo"]) => content::appliances(state, request, node),
         ("GET", _) => nodes::route(state, request, node, path),
