@@ -43,6 +43,8 @@ pub async fn plan(cx: Context, input: Drain) -> Result<Plan> {
     );
     let (mut cluster, guests) = (cluster?, api.unless_hidden(guests?, "VM.Audit").await?);
     let (node, targets) = ends(&cluster, &input)?;
+    let is_involved = |name: &str| name == node || targets.iter().any(|target| target.name == name);
+    cluster.survey_bridges(api, is_involved).await;
     let is_protected = |guest: &Guest| {
         cx.protected.has_id(guest.vmid) || cx.protected.protecting_tag(&guest.tags).is_some()
     };

@@ -21,10 +21,14 @@ pub struct Migration {
 }
 
 pub async fn plan(cx: Context, input: Migration) -> Result<Plan> {
-    let (guest, cluster) = tokio::try_join!(
+    let (guest, mut cluster) = tokio::try_join!(
         cx.api.guest_to_change(input.vmid, input.node.as_ref()),
         Cluster::survey(&cx.api)
     )?;
+    let ends = [guest.node.as_str(), &input.target];
+    cluster
+        .survey_bridges(&cx.api, |node| ends.contains(&node))
+        .await;
     let (target, storage) = (
         pick(&cluster.nodes, Some(&input.target))?,
         input.storage.as_ref(),
@@ -64,6 +68,11 @@ pub async fn plan(cx: Context, input: Migration) -> Result<Plan> {
         .notes(
             about_target(cluster.shortages(&moving, target, storage))
                 .map(|shortage| format!("{shortage} for it at its full size.")),
+        )
+        .notes(
+            about_target(cluster.missing_bridges(&moving, target))
+                .filter(|_| !moving.is_running)
+                .map(|lack| format!("{lack}, so the guest will not start there as it is.")),
         )
         .notes(cluster.gaps.clone())
         .blocked_if(

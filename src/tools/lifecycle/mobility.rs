@@ -51,6 +51,8 @@ pub struct Mobility {
     pub missing_storages: BTreeMap<String, Vec<String>>,
     /// Every storage that it uses.
     pub storages: BTreeSet<String>,
+    /// Those of its network cards.
+    pub bridges: BTreeSet<String>,
     /// The bytes that have to be copied, by storage.
     pub local_bytes: BTreeMap<String, u64>,
     /// Guests that the HA manager moves along with it.
@@ -149,6 +151,12 @@ impl Mobility {
                 .drives()
                 .filter_map(Disk::storage)
                 .map(str::to_owned)
+                .collect(),
+            bridges: config
+                .0
+                .iter()
+                .filter(|(key, _)| key.starts_with("net"))
+                .filter_map(|(_, card)| property(card, "bridge").map(str::to_owned))
                 .collect(),
             local_bytes,
             companions: check

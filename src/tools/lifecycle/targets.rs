@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::join_all;
 use serde::Deserialize;
 
 use super::mobility::Mobility;
 use super::{Replication, replications};
 use crate::error::Result;
-use crate::proxmox::{Api, Guest, Node, Row, StorageConfig, StorageId, endpoint};
-use crate::render::when;
+use crate::proxmox::{Api, Guest, NODE_PATIENCE, Node, Row, StorageConfig, StorageId, endpoint};
+use crate::render::{listed, when};
 
 /// One part in this many of a node's memory stays free, for the node itself.
 const HEADROOM: u64 = 20;
@@ -24,6 +25,12 @@ struct Space {
     maxdisk: u64,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Bridge {
+    iface: String,
+}
+
 /// What is looked up once, however many guests move.
 pub struct Cluster {
     pub nodes: Vec<Row<Node>>,
@@ -32,6 +39,8 @@ pub struct Cluster {
     storages: Vec<Row<StorageConfig>>,
     spaces: Vec<Space>,
     replications: Option<Vec<Replication>>,
+    /// By node, the bridges and SDN networks that the token may see.
+    bridges: BTreeMap<String, Vec<Bridge>>,
     /// By node, the memory promised to guests that have yet to move.
     booked: BTreeMap<String, u64>,
 }
@@ -69,8 +78,47 @@ impl Cluster {
             storages,
             spaces: spaces.unwrap_or_default(),
             replications: replications.ok(),
+            bridges: BTreeMap::new(),
             booked: BTreeMap::new(),
         })
+    }
+
+    /// Proxmox does not check bridges: it moves a container, and then fails to start it.
+    pub async fn survey_bridges(&mut self, api: &Api, is_involved: impl Fn(&str) -> bool) {
+        let nodes = self.nodes.iter();
+        let involved = nodes.filter(|node| node.may_answer() && is_involved(&node.name));
+        let asks = involved.map(|node| async {
+            let request = endpoint!("/nodes/{}/network", node.name).param("type", "any_bridge");
+            let bridges: Vec<Bridge> = api
+                .get(request.within(NODE_PATIENCE))
+                .await
+                .unwrap_or_default();
+            (node.name.clone(), bridges)
+        });
+        let answers = join_all(asks).await.into_iter();
+        let unseen;
+        (unseen, self.bridges) = answers.partition(|(_, bridges)| bridges.is_empty());
+        self.gaps.push(when(
+            !unseen.is_empty(),
+            format!(
+                "Bridges were not checked on {}: none is listed, which takes SDN.Audit or SDN.Use.",
+                listed(unseen.keys())
+            ),
+        ));
+    }
+
+    /// The guest's bridges that `node` lacks, each as words that follow its name.
+    pub fn missing_bridges(&self, moving: &Mobility, node: &Node) -> Vec<String> {
+        let has = |node: &str, name: &str| {
+            let bridges = self.bridges.get(node)?;
+            Some(bridges.iter().any(|bridge| bridge.iface == name))
+        };
+        // One that is hidden from the token is hidden on the guest's own node too.
+        let is_missing = |name: &&String| {
+            (has(&moving.guest.node, name), has(&node.name, name)) == (Some(true), Some(false))
+        };
+        let missing = moving.bridges.iter().filter(is_missing);
+        missing.map(|name| format!("lacks bridge {name}")).collect()
     }
 
     pub fn is_local(&self, storage: &str) -> bool {
@@ -129,7 +177,9 @@ impl Cluster {
         let replicas = self.replicas(&moving.guest).unwrap_or_default();
         let strays =
             moving.is_live() && !replicas.is_empty() && !replicas.contains(&node.name.as_str());
+        let bridges = self.missing_bridges(moving, node).into_iter();
         (missing.iter().map(|id| format!("lacks storage {id}")))
+            .chain(bridges.filter(|_| moving.is_running))
             .chain(
                 moving
                     .objections

@@ -101,6 +101,41 @@ fn a_move_that_cannot_work_is_refused_with_the_way_round() {
 }
 
 #[test]
+fn a_running_guest_goes_only_where_its_bridges_are() {
+    let (site, client) = started();
+    clear_the_way(&site);
+    site.cluster.state().node("alder").bridges.push("dmz");
+    for vmid in [210, 213] {
+        site.cluster
+            .state()
+            .guest(vmid)
+            .set("net1", "name=eth1,bridge=dmz");
+    }
+    site.cluster
+        .state()
+        .guest(110)
+        .set("net1", "virtio,bridge=hidden");
+    client
+        .call("migrate_guest", migrate(210, "birch"))
+        .refused(&["birch lacks bridge dmz"]);
+    let preview = || client.call("drain_node", json!({"node": "alder"}));
+    preview()
+        .ok(&["VM 110 (shop) to birch"])
+        .line("210 (ledger)")
+        .says(&["birch lacks bridge dmz"]);
+    site.cluster.assert_no_writes();
+
+    client
+        .call("migrate_guest", migrate(213, "birch"))
+        .ok(&["Finished", "will not start there"]);
+    site.cluster.state().deny(&["SDN.Use"]);
+    preview().ok(&[
+        "(ledger) to birch",
+        "Bridges were not checked on alder, birch",
+    ]);
+}
+
+#[test]
 fn an_ha_guest_is_followed_until_it_arrives() {
     let (site, client) = started();
     site.cluster.state().ha_delay = Duration::from_millis(300);

@@ -23,7 +23,7 @@ pub fn route(state: &State, request: &Request, name: &str, path: &[&str]) -> Ans
         ["version"] => version(state),
         ["status"] => status(state, name),
         ["time"] => ok(json!({"time": now(), "localtime": now(), "timezone": "UTC"})),
-        ["network"] => list([json!({"iface": "vmbr0", "type": "bridge", "active": 1})]),
+        ["network"] => list(node.bridges.iter().filter(|_| state.may("SDN.Use")).map(|bridge| json!({"iface": bridge, "type": "bridge", "active": 1}))),
         ["rrddata"] => history(state, request, |_| {
             json!({"cpu": 0.125, "maxcpu": 24, "iowait": 0.002, "loadavg": 1.4, "memused": memory_used(state, name),
                    "memtotal": node.memory, "netin": 52_000.5, "netout": 31_000.5, "rootused": 12 * GIB, "roottotal": 96 * GIB})
