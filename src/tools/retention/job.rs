@@ -20,10 +20,12 @@ validated!(
     "a job id of up to 50 letters, digits and -_.:",
     |text| made_of(text, "-_.:", 50)
 );
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
     action: Action,
-    id: JobId,
+    /// Optional for create
+    id: Option<JobId>,
     #[serde(flatten)]
     settings: Settings,
 }
@@ -62,12 +64,21 @@ pub async fn plan(
         }
         _ => {}
     }
+    let id = match (id, action) {
+        (Some(id), _) => id.to_string(),
+        (None, Action::Create) => settings.job_id()?,
+        (None, _) => {
+            return Err(Error::failed(
+                "id is required. proxmox_list_backup_jobs lists them.",
+            ));
+        }
+    };
     let api = &cx.api;
     let (jobs, guests, storages) =
         tokio::try_join!(api.backup_jobs(), api.guests(), api.storage_configs())?;
     let mut world = Surroundings::new(guests, storages);
     let job = endpoint!("/cluster/backup/{}", id);
-    let existing = jobs.iter().find(|job| job.id == *id);
+    let existing = jobs.iter().find(|job| job.id == id);
     let (plan, after) = match (action, existing) {
         (Action::Create, Some(_)) => {
             return Err(Error::failed(format!(
@@ -127,7 +138,7 @@ pub async fn plan(
     let harmed = is_covered
         .iter()
         .filter(|vmid| is_new_harm || (harm.is_some() && !was_covered.contains(vmid)));
-    let other_jobs = jobs.iter().filter(|job| job.id != *id);
+    let other_jobs = jobs.iter().filter(|job| job.id != id);
     let covered_elsewhere: BTreeSet<_> =
         other_jobs.flat_map(|job| world.cover(Some(job))).collect();
     let bare: BTreeSet<_> = dropped.difference(&covered_elsewhere).copied().collect();

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 use super::job_run;
 use super::keep::Keep;
 use crate::error::{Error, Result};
 use crate::proxmox::{
-    Api, BackupJob, Endpoint, Guest, NodeName, Row, StorageConfig, StorageId, Vmid, pick,
+    Api, BackupJob, Endpoint, Guest, NodeName, Row, StorageConfig, StorageId, Vmid, endpoint, pick,
 };
 use crate::render::{count, listed, shorten};
 use crate::validated::{made_of, validated};
@@ -55,6 +56,14 @@ impl Settings {
     /// Whether a new job can be made of them.
     pub fn is_complete(&self) -> bool {
         self.schedule.is_some() && self.storage.is_some() && self.selects_guests()
+    }
+
+    /// An id for the job that they make. It is the same each time, so a repeated call makes no second job.
+    pub fn job_id(&self) -> Result<String> {
+        let (job, _) = self.apply(&BackupJob::default(), endpoint!("/cluster/backup"))?;
+        let traits = [job.selection(), job.schedule, job.storage].join("\0");
+        let digest = hex::encode(Sha256::digest(traits));
+        Ok(format!("backup-{digest:.8}"))
     }
 
     /// Whether they can take a guest out of a job.

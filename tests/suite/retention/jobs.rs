@@ -49,6 +49,17 @@ fn a_job_is_created_from_a_list_in_any_form() {
 }
 
 #[test]
+fn a_job_without_an_id_gets_one_and_is_made_once() {
+    let (site, client) = Site::with_all_tools();
+    let create = |vmid: u32| job(&client, "create", "", midday(json!({"vmids": [vmid]})));
+    create(110).ok(&["job backup-"]);
+    create(110).failed(&["already exists"]);
+    create(111).ok(&[]);
+    assert_eq!(site.cluster.state().backup_jobs.len(), 4);
+    job(&client, "run", "", json!({})).failed(&["id is required"]);
+}
+
+#[test]
 fn a_job_that_could_not_work_is_not_sent() {
     let (site, client) = Site::with_all_tools();
     for (action, id, settings, why) in [
