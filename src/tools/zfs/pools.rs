@@ -209,12 +209,13 @@ async fn destroy(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
     let tenants = api
         .tenants(node, |storage| is_on_pool(storage, name))
         .await?;
+    let suspects = suspects(api, node, name).await?;
     let request = disks_of(node)
         .at("zfs")
         .named(name)
         .flag("cleanup-config", input.cleanup_config)
         .flag("cleanup-disks", input.cleanup_disks);
-    Ok(Plan::single(
+    let plan = Plan::single(
         format!("Destroy ZFS pool {name} on {node}"),
         request.delete(),
     )
@@ -225,7 +226,32 @@ async fn destroy(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
     .loses("Every dataset, volume and snapshot in it is lost.")
     .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
     .evicting(&tenants)
-    .note(format!("It holds {}.", bytes(pool.alloc))))
+    .note(format!("It holds {}.", bytes(pool.alloc)));
+    if suspects.is_empty() {
+        return Ok(plan);
+    }
+    let doubt = format!(
+        "the API does not show mount points, and by their paths these storages may lie on it: {suspects}."
+    );
+    Ok(plan
+        .effect(format!("More may be lost: {doubt}"))
+        .maybe_touching_others(doubt))
+}
+
+/// Directory storages that would be on the pool if it were mounted at a path such as /mnt/POOL.
+async fn suspects(api: &Api, node: &str, pool: &str) -> Result<String> {
+    let storages = api.storage_configs().await;
+    let storages = storages.map_err(|error| Error::unchecked("what the pool holds", error))?;
+    let named = storages.iter().filter(|storage| {
+        // Proxmox mounts the disks that it formats itself below /mnt/pve.
+        storage.kind == "dir"
+            && storage.is_on(node)
+            && !is_on_pool(storage, pool)
+            && !storage.path.starts_with("/mnt/pve/")
+            && storage.path.split('/').any(|folder| folder == pool)
+    });
+    let named = named.map(|storage| format!("{} ({})", storage.id, storage.path));
+    Ok(inline(&listed(named)))
 }
 
 /// A directory counts if it lies under the pool's default mount point.

@@ -205,6 +205,28 @@ fn destroying_names_the_guest_disks_that_go_with_it() {
 }
 
 #[test]
+fn a_directory_that_may_lie_on_a_pool_is_named() {
+    let site = Site::new();
+    let client = site.start(&[("PROXMOX_PROTECTED_GUESTS", "110")]);
+    let destroy_with_local_at = |path: &str| {
+        site.cluster
+            .state()
+            .storage("local")
+            .config
+            .insert("path".into(), path.into());
+        let arguments = on_alder(json!({"action": "destroy", "name": "idle"}));
+        client.call("zfs_pool_manage", accepting_loss(arguments))
+    };
+    destroy_with_local_at("/idle/vz").refused(&["protected guest: 110", "is lost"]);
+    destroy_with_local_at("/mnt/idle/vz")
+        .refused(&["may lie on it: local (/mnt/idle/vz)", "protected"]);
+    site.cluster.assert_no_writes();
+    destroy_with_local_at("/mnt/pve/idle")
+        .ok(&[])
+        .omits(&["may lie"]);
+}
+
+#[test]
 fn removing_a_storage_says_what_is_lost_or_stranded() {
     let (site, client) = Site::started();
     let remove = |storage| json!({"action": "remove", "storage": storage});
