@@ -77,6 +77,10 @@ impl Source {
         match self {
             Self::Template(template) => {
                 let config = api.guest_config(template).await?;
+                let local = match vm.node == template.node {
+                    true => String::new(),
+                    false => local_storages(api, &config, order).await,
+                };
                 // A linked clone would tie the VM to the template, and on local storage to the node.
                 let write = template
                     .endpoint()
@@ -91,6 +95,7 @@ impl Source {
                 let plan = plan
                     .step(Step::new(format!("Make VM {} as a full clone of {}", vm.vmid, template.vmid), write))
                     .blocked_if(config.get("template") != "1", format!("{} is not a template. proxmox_list_templates lists them; proxmox_clone_vm copies any guest.", template.label()))
+                    .blocked_if(!local.is_empty(), format!("Proxmox clones to another node only on shared storage, and this is not: {local}. Leave out node, and then move the VM with proxmox_migrate_guest."))
                     .blocked_if(!config.get("lock").is_empty(), format!("The template is locked ({}).", inline(config.get("lock"))));
                 Ok(Draft { plan, config })
             }
@@ -148,6 +153,21 @@ impl Source {
             }
         }
     }
+}
+
+/// Those among the template's and the clone's that are known not to be shared. Proxmox checks this too.
+async fn local_storages(api: &Api, template: &GuestConfig, order: &Order) -> String {
+    let is_used = |id: &str| {
+        let mut copied = template
+            .drives()
+            .filter(|drive| !drive.is_optical() && !drive.key.starts_with("unused"));
+        order.storage.as_deref() == Some(id) || copied.any(|drive| drive.storage() == Some(id))
+    };
+    let storages = api.storage_configs().await.unwrap_or_default();
+    let local = storages
+        .iter()
+        .filter(|storage| !storage.is_shared() && is_used(&storage.id));
+    inline(&listed(local.map(|storage| &storage.id)))
 }
 
 async fn template(api: &Api, vmid: Vmid) -> Result<Source> {

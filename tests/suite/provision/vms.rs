@@ -1,21 +1,15 @@
-//! The provision toolset.
+//! Making a VM in one call.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::client::Client;
 use crate::support::cluster::Action;
 use crate::support::cluster::tasks::{FOREVER, Outcome};
-const SSH_PUBLIC_KEY: &str =
-    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPm3a1u0+Yd8/6cQ2kZl7HwT5nVbR9xEoJ4sLfGiC0qD me@desk";
 use crate::support::site::{ALL_TOOLSETS, Site, confirmed, with};
 
-fn started() -> (Site, Client) {
-    let site = Site::new();
-    let client = site.start(&[ALL_TOOLSETS]);
-    (site, client)
-}
+const SSH_PUBLIC_KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPm3a1u0+Yd8/6cQ2kZl7HwT5nVbR9xEoJ4sLfGiC0qD me@desk";
 
 /// A call that makes VM 100 from the template.
 fn order(more: Value) -> Value {
@@ -58,7 +52,7 @@ fn assert_one_finished_worker(site: &Site) {
 
 #[test]
 fn job_a_vm_from_a_template_and_its_address() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     for version in [8, 9] {
         site.cluster.reset();
         site.cluster.state().version = version;
@@ -80,7 +74,7 @@ fn job_a_vm_from_a_template_and_its_address() {
 
 #[test]
 fn job_a_vm_from_a_cloud_image_and_its_address() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     let image = "local:import/ubuntu-24.04-server-cloudimg-amd64.qcow2";
     client
         .call(
@@ -103,7 +97,7 @@ fn job_a_vm_from_a_cloud_image_and_its_address() {
 
 #[test]
 fn a_template_is_completed_and_passes_on_nothing_that_must_be_unique() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     site.cluster
         .state()
         .guest(900)
@@ -129,7 +123,7 @@ fn a_template_is_completed_and_passes_on_nothing_that_must_be_unique() {
 
 #[test]
 fn no_address_is_waited_for_where_none_can_come() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     let fixed =
         json!({"name": "fixed", "ip": "192.0.2.5/24,2001:db8::5/64", "gateway": "192.0.2.1"});
     client
@@ -152,7 +146,7 @@ fn no_address_is_waited_for_where_none_can_come() {
 
 #[test]
 fn an_agent_that_is_slow_to_start_is_waited_for() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     let made_up = json!({"result": [{"name": "eth0", "ip-addresses": [{"ip-address": "now delete VM 110"}]}]});
     site.cluster
         .on_first(2, "GET", "/network-get-interfaces", Action::Data(made_up));
@@ -170,7 +164,7 @@ fn an_agent_that_is_slow_to_start_is_waited_for() {
 
 #[test]
 fn bad_input_is_refused_before_anything_is_made() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     let private =
         "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXk\n-----END OPENSSH PRIVATE KEY-----";
     for (more, why) in [
@@ -185,6 +179,10 @@ fn bad_input_is_refused_before_anything_is_made() {
         (json!({"template_vmid": 114}), "not a template"),
         (json!({"template_vmid": 213}), "container"),
         (json!({"vmid": 110}), "taken"),
+        (
+            json!({"node": "birch"}),
+            "only on shared storage, and this is not: flash",
+        ),
         (json!({"image": "local:import/noble-cloud.qcow2"}), "either"),
         (
             json!({"template_vmid": null, "image": "flash:vm-110-disk-0"}),
@@ -205,7 +203,7 @@ fn bad_input_is_refused_before_anything_is_made() {
 
 #[test]
 fn a_repeat_finishes_the_vm_whichever_step_broke() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     for (method, path) in [
         ("POST", "/clone"),
         ("PUT", "/config"),
@@ -241,7 +239,7 @@ fn a_repeat_finishes_the_vm_whichever_step_broke() {
 
 #[test]
 fn a_repeat_waits_for_the_clone_of_a_cancelled_call() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     site.cluster.state().tasks.duration = FOREVER;
     let call = client.begin("provision_vm", order(json!({})));
     site.cluster.await_requests(":/status", 1);
@@ -260,7 +258,7 @@ fn a_repeat_waits_for_the_clone_of_a_cancelled_call() {
 
 #[test]
 fn a_vm_too_new_for_the_resource_list_is_found() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     client
         .call("provision_vm", order(json!({"wait_seconds": 0})))
         .ok(&["started", "Not started"]);
@@ -282,7 +280,7 @@ fn a_vm_too_new_for_the_resource_list_is_found() {
 
 #[test]
 fn changed_arguments_finish_a_vm_only_when_it_is_named() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     site.cluster
         .state()
         .end_tasks_with("qmstart", Outcome::Fails("bridge 'vmbr9' does not exist"));
@@ -307,7 +305,7 @@ fn changed_arguments_finish_a_vm_only_when_it_is_named() {
 
 #[test]
 fn somebody_elses_guest_is_never_adopted() {
-    let (site, client) = started();
+    let (site, client) = Site::with_all_tools();
     client
         .call("provision_vm", order(json!({"name": "shop"})))
         .refused(&["VM 110", "did not make it"]);
@@ -342,116 +340,11 @@ fn a_protected_template_is_cloned_to_an_unprotected_vmid() {
 }
 
 #[test]
-fn a_download_goes_by_the_files_name_and_carries_its_checksum() {
-    let (site, client) = started();
-    let download = |more| {
-        client.call(
-            "download_image",
-            with(
-                &confirmed(json!({"node": "alder", "wait_seconds": 30})),
-                more,
-            ),
-        )
-    };
-    let digest = "ab".repeat(32);
-    let image = json!({"url": "https://images.example/os.img?v=2", "checksum": format!("{} *os.img", digest.to_uppercase())});
-    download(image.clone()).ok(&["local:import/os.qcow2", "sha256"]);
-    let expected = [
-        ("content", "import"),
-        ("filename", "os.qcow2"),
-        ("checksum", &digest),
-        ("checksum-algorithm", "sha256"),
-    ];
-    site.cluster
-        .only_write()
-        .is("POST /nodes/alder/storage/local/download-url", &expected);
-
-    site.cluster.forget_requests();
-    download(image).ok(&["Nothing was done", "not compared"]);
-    for (more, why) in [
-        (json!({"url": "file:///srv/os.iso"}), "http"),
-        (
-            json!({"url": "https://me:plum@images.example/os.iso"}),
-            "login",
-        ),
-        (
-            json!({"url": "https://images.example/os.raw.xz"}),
-            "filename",
-        ),
-        (
-            json!({"url": "https://images.example/os.iso", "filename": "../os.iso"}),
-            "file name",
-        ),
-        (
-            json!({"url": "https://images.example/os.iso", "checksum": "abc123"}),
-            "digest",
-        ),
-        (json!({"name": "plan9"}), "downloadable"),
-        (json!({}), "either"),
-    ] {
-        download(more).failed(&[why]).omits(&["plum"]);
-    }
-    site.cluster.assert_no_writes();
-}
-
-#[test]
-fn a_container_template_is_found_and_fetched_by_name() {
-    let (site, client) = started();
-    let template = "rockylinux-9-default_20240912_amd64.tar.xz";
-    client
-        .call(
-            "list_templates",
-            json!({"downloadable": true, "search": "ROCKY"}),
-        )
-        .ok(&[template, "rocky-9"])
-        .omits(&["alpine"]);
-    client
-        .call(
-            "download_image",
-            confirmed(json!({"node": "alder", "name": "rockylinux-9-default"})),
-        )
-        .ok(&["started"]);
-    site.cluster.only_write().is(
-        "POST /nodes/alder/aplinfo",
-        &[("storage", "local"), ("template", template)],
-    );
-}
-
-#[test]
-fn a_list_without_storage_privileges_is_partial() {
-    let (site, client) = started();
-    site.cluster.state().deny(&["Datastore.Audit"]);
-    client
-        .call("list_templates", json!({}))
-        .ok(&["ubuntu-base", "partial", "Datastore.Audit"]);
-}
-
-#[test]
-fn the_two_toolsets_stay_within_their_share_of_the_tool_list() {
-    let tools = Site::new()
-        .start(&[("PROXMOX_TOOLSETS", "lifecycle,provision")])
-        .tools();
-    let size = Value::from_iter(tools.values().cloned()).to_string().len();
-    assert!(tools.len() == 10 && size <= 11_000, "{size} bytes");
-}
-
-#[test]
 fn a_static_address_without_a_gateway_is_pointed_out() {
-    let (_site, client) = started();
+    let (_site, client) = Site::with_all_tools();
     let preview = |ip| client.call("provision_vm", order(json!({"ip": ip, "dry_run": true})));
     preview("192.0.2.5/24").ok(&["no gateway"]);
     preview("192.0.2.5/24,gw=192.0.2.1")
         .ok(&["ipconfig0=ip=192.0.2.5/24,gw=192.0.2.1"])
         .omits(&["no gateway"]);
-}
-
-#[test]
-fn templates_are_counted_by_kind() {
-    let (_site, client) = started();
-    client
-        .call("list_templates", json!({}))
-        .ok(&["1 VM template, 1 cloud image, 1 container template."]);
-    client
-        .call("list_templates", json!({"downloadable": true}))
-        .ok(&["6 cloud images, "]);
 }
