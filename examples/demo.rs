@@ -114,8 +114,8 @@ fn tour(cluster: &Cluster, folder: &Path) {
     };
     let archive = cluster.state().backups_of("local", 114).remove(0);
     say(&format!(
-        "This is the real server, talking to a simulated three-node cluster at {}.\n\
-         Your own settings are not read. The demo plays the assistant.",
+        "This is the real server, talking to a simulated three-node cluster at {}.\nYour own \
+         settings are not read. The demo plays the assistant.",
         cluster.address()
     ));
 
@@ -161,7 +161,8 @@ fn tour(cluster: &Cluster, folder: &Path) {
 
     heading(
         "5. \"What was done, and why?\"",
-        "The refusal, the intent and the outcome are in a hash-chained log, where an edited line shows.",
+        "The refusal, the intent and the outcome are in a hash-chained log, where an edited line \
+         shows.",
     );
     call("audit_verify", json!({"which": "api", "tail": 10})).ok(&[
         "INTACT",
@@ -179,12 +180,11 @@ fn serve(cluster: &Cluster, folder: &Path) {
         "args": ["--connect", folder],
     }}});
     say(&format!(
-        "A simulated three-node cluster is up at {}. It has no SSH.\n\n\
-         Add this to your MCP client's configuration. It ignores your own PROXMOX_ settings.\n\n\
-         {registration:#}\n\n\
-         Then ask: \"How is my cluster?\" or \"Which guests have no recent backup?\"\n\n\
-         The server's settings:\n\n{}\n\
-         Press Enter to stop. The cluster and its logs are then gone.",
+        "A simulated three-node cluster is up at {}. It has no SSH.\n\nAdd this to your MCP \
+         client's configuration. It ignores your own PROXMOX_ \
+         settings.\n\n{registration:#}\n\nThen ask: \"How is my cluster?\" or \"Which guests have \
+         no recent backup?\"\n\nThe server's settings:\n\n{}\nPress Enter to stop. The cluster \
+         and its logs are then gone.",
         cluster.address(),
         settings(cluster),
     ));

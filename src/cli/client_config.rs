@@ -47,7 +47,8 @@ pub fn registration(client: Client, config: &Config) -> Result<(Reply, String)> 
     };
     let how = match client {
         Client::ClaudeDesktop => {
-            "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), then quit Claude Desktop and start it again."
+            "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), then \
+             quit Claude Desktop and start it again."
         }
         Client::ClaudeCode => "Run this command.",
         Client::Cursor => "Merge this into ~/.cursor/mcp.json.",
@@ -57,10 +58,17 @@ pub fn registration(client: Client, config: &Config) -> Result<(Reply, String)> 
     };
     let advice = [
         how.to_owned(),
-        when(!env_file.is_file(), format!("\nFirst put your settings in {settings}, which does not exist yet.")),
+        when(
+            !env_file.is_file(),
+            format!("\nFirst put your settings in {settings}, which does not exist yet."),
+        ),
         when(
             !config.from_environment.is_empty(),
-            format!("\nThese are set in this shell, where the client may not see them: {}. Put them in that file.", listed(&config.from_environment)),
+            format!(
+                "\nThese are set in this shell, where the client may not see them: {}. Put them \
+                 in that file.",
+                listed(&config.from_environment)
+            ),
         ),
     ]
     .concat();

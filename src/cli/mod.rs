@@ -86,7 +86,8 @@ async fn execute(arguments: Arguments) -> ExitCode {
         None => {
             if std::io::stdin().is_terminal() {
                 eprintln!(
-                    "Waiting for an MCP client on stdin. To try the set-up yourself, run `proxmox-mcp doctor`."
+                    "Waiting for an MCP client on stdin. To try the set-up yourself, run \
+                     `proxmox-mcp doctor`."
                 );
             }
             server::serve(dispatcher).await;

@@ -214,7 +214,8 @@ fn where_to_set(file: Option<&Path>, searched: &[PathBuf], warnings: &[String]) 
                 .map(|folder| folder.display().to_string())
                 .collect();
             format!(
-                "No .env with PROXMOX_ settings is in {}. Put one there, or name it with --env-file.",
+                "No .env with PROXMOX_ settings is in {}. Put one there, or name it with \
+                 --env-file.",
                 folders.join(" or ")
             )
         }

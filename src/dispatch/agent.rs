@@ -41,14 +41,21 @@ impl Runner<'_> {
         Ok(match result {
             Ok(output) if output.exit == Exit::TimedOut => Begun::Transcript(
                 Error::failed(format!(
-                    "the command in {} timed out after {}s. The agent cannot end it, so it may still be running as pid {pid}.",
+                    "the command in {} timed out after {}s. The agent cannot end it, so it may \
+                     still be running as pid {pid}.",
                     output.machine,
                     command.timeout.as_secs_f64()
                 ))
                 .into(),
             ),
             Ok(output) => Begun::Transcript(transcript::reply(&output, command.timeout, MAX_CHARS)),
-            Err(error) => Begun::Step(Standing::new(State::Unknown, format!("The command started, but its result could not be read. {}", error.cause()))),
+            Err(error) => Begun::Step(Standing::new(
+                State::Unknown,
+                format!(
+                    "The command started, but its result could not be read. {}",
+                    error.cause()
+                ),
+            )),
         })
     }
 

@@ -16,7 +16,10 @@ pub async fn enforce(plan: &mut Plan, protected: &ProtectedGuests, api: &Api) {
         return;
     }
     if let Some(why) = &plan.blind_spot {
-        plan.obstacles.push(format!("It may touch a protected guest (PROXMOX_PROTECTED_GUESTS), and that cannot be ruled out: {why}"));
+        plan.obstacles.push(format!(
+            "It may touch a protected guest (PROXMOX_PROTECTED_GUESTS), and that cannot be ruled \
+             out: {why}"
+        ));
     }
     let optional = plan.steps.iter().filter_map(|step| step.optional_for);
     let vmids: BTreeSet<_> = plan.touched.iter().copied().chain(optional).collect();
@@ -24,7 +27,10 @@ pub async fn enforce(plan: &mut Plan, protected: &ProtectedGuests, api: &Api) {
         Ok(found) => found,
         Err(error) => {
             let cause = error.cause();
-            plan.obstacles.push(format!("Could not check whether a tag in PROXMOX_PROTECTED_GUESTS marks the guest as protected. {cause}"));
+            plan.obstacles.push(format!(
+                "Could not check whether a tag in PROXMOX_PROTECTED_GUESTS marks the guest as \
+                 protected. {cause}"
+            ));
             return;
         }
     };

@@ -115,8 +115,13 @@ fn account(plan: &Plan, standings: &[Standing]) -> String {
 
 fn details(standing: &Standing) -> String {
     let task = standing.task.as_ref().map(|upid| match standing.state {
-        State::Started | State::Running if upid.is_ha_request() => format!("Task {upid} only hands the request to the HA manager. Watch the guest with proxmox_get_vm_status."),
-        State::Started | State::Running => format!("Task {upid} is not done yet. Follow it with proxmox_get_task_log and wait_seconds."),
+        State::Started | State::Running if upid.is_ha_request() => format!(
+            "Task {upid} only hands the request to the HA manager. Watch the guest with \
+             proxmox_get_vm_status."
+        ),
+        State::Started | State::Running => format!(
+            "Task {upid} is not done yet. Follow it with proxmox_get_task_log and wait_seconds."
+        ),
         _ => format!("Task {upid}"),
     });
     paragraphs([standing.details.clone(), task.unwrap_or_default()])

@@ -71,7 +71,8 @@ impl Standing {
             Err(error) if error.leaves_outcome_unknown() => Self::new(
                 State::Unknown,
                 format!(
-                    "{error} The request may have been carried out, and was not sent again. Look at proxmox_list_tasks before repeating it."
+                    "{error} The request may have been carried out, and was not sent again. Look \
+                     at proxmox_list_tasks before repeating it."
                 ),
             ),
             Err(error) => Self::new(State::Failed, error.to_string()),
@@ -136,7 +137,12 @@ impl Runner<'_> {
         };
         match self.cx.api.await_goal(guest, goal, &self.cx.waiter).await {
             Ok(true) => (State::Finished, String::new()),
-            Ok(false) => (State::Running, "The HA manager has the request, but the guest is not there yet. proxmox_get_vm_status shows when it is.".to_owned()),
+            Ok(false) => (
+                State::Running,
+                "The HA manager has the request, but the guest is not there yet. \
+                 proxmox_get_vm_status shows when it is."
+                    .to_owned(),
+            ),
             Err(error) => (State::Failed, error.cause().to_owned()),
         }
     }

@@ -140,8 +140,19 @@ impl Plan {
         let users = inline(&listed(&tenants.users));
         self.risk(Risk::DataLoss)
             .touching(tenants.vmids())
-            .effects(tenants.volumes.iter().map(|volume| format!("{} is lost", volume.volid)))
-            .blocked_if(!users.is_empty(), format!("Guests have disks on it: {users}. Move them with proxmox_move_disk, or delete the guests first."))
+            .effects(
+                tenants
+                    .volumes
+                    .iter()
+                    .map(|volume| format!("{} is lost", volume.volid)),
+            )
+            .blocked_if(
+                !users.is_empty(),
+                format!(
+                    "Guests have disks on it: {users}. Move them with proxmox_move_disk, or \
+                     delete the guests first."
+                ),
+            )
     }
 
     pub fn overlapping(self) -> Self {

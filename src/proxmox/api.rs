@@ -124,8 +124,8 @@ impl Api {
                 .is_ok_and(|granted| !granted.has_anywhere(privilege))
         {
             return Err(Error::failed(format!(
-                "Permission denied. Token lacks privileges. Without {privilege} this list is always empty. \
-                 `proxmox-mcp doctor` prints the commands that grant it."
+                "Permission denied. Token lacks privileges. Without {privilege} this list is \
+                 always empty. `proxmox-mcp doctor` prints the commands that grant it."
             )));
         }
         Ok(rows)

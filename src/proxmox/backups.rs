@@ -226,7 +226,8 @@ impl Api {
         if let (Some(id), []) = (&storage, found.as_slice()) {
             let others = listed(fitting.iter().map(|config| &config.id));
             return Err(Error::failed(format!(
-                "No storage {id} with content type {content} is available there. Storages with that type: {others}."
+                "No storage {id} with content type {content} is available there. Storages with \
+                 that type: {others}."
             )));
         }
         // An offline node hides only what is on its own storages.
@@ -344,7 +345,8 @@ impl Api {
                 }
                 Err(error) => {
                     gap = Some(format!(
-                        "the token's role hides backups (they take Datastore.AllocateSpace and VM.Backup), and the prune preview failed: {error}"
+                        "the token's role hides backups (they take Datastore.AllocateSpace and \
+                         VM.Backup), and the prune preview failed: {error}"
                     ));
                 }
             }

@@ -90,11 +90,24 @@ fn explain(code: u16, text: &str) -> String {
     let text = inline(text);
     let text = text.trim_end_matches('.');
     match code {
-        300..=399 => format!("The API redirected (HTTP {code}), which is never followed. Point PROXMOX_HOST and PROXMOX_PORT at Proxmox itself."),
-        401 => "Authentication failed. Check PROXMOX_TOKEN_VALUE. PROXMOX_USER and PROXMOX_TOKEN_NAME must name that token, and it must not have expired.".to_owned(),
-        403 if text.contains("!= root@pam") => format!("Permission denied. Token lacks privileges. {text}: only the root@pam login may do this, never a token."),
-        403 => format!("Permission denied. Token lacks privileges. {text}. `proxmox-mcp doctor` prints the commands that grant them."),
-        500 if text.contains("hostname lookup") => format!("There is no such node ({text}). proxmox_list_nodes names them."),
+        300..=399 => format!(
+            "The API redirected (HTTP {code}), which is never followed. Point PROXMOX_HOST and \
+             PROXMOX_PORT at Proxmox itself."
+        ),
+        401 => "Authentication failed. Check PROXMOX_TOKEN_VALUE. PROXMOX_USER and \
+                PROXMOX_TOKEN_NAME must name that token, and it must not have expired."
+            .to_owned(),
+        403 if text.contains("!= root@pam") => format!(
+            "Permission denied. Token lacks privileges. {text}: only the root@pam login may do \
+             this, never a token."
+        ),
+        403 => format!(
+            "Permission denied. Token lacks privileges. {text}. `proxmox-mcp doctor` prints the \
+             commands that grant them."
+        ),
+        500 if text.contains("hostname lookup") => {
+            format!("There is no such node ({text}). proxmox_list_nodes names them.")
+        }
         501 => format!("This Proxmox version does not take the request (HTTP 501): {text}."),
         595 => format!("The node cannot be reached and may be offline (HTTP 595, {text})."),
         596..=599 => format!("The node stopped answering (HTTP {code}, {text})."),

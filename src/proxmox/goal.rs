@@ -58,7 +58,8 @@ impl Api {
             let now = self.guest(Vmid(guest.vmid)).await?;
             if now.hastate == "error" {
                 return Err(Error::failed(format!(
-                    "The HA manager gave up on {now}: its state is `error`. proxmox_list_tasks shows its attempts."
+                    "The HA manager gave up on {now}: its state is `error`. proxmox_list_tasks \
+                     shows its attempts."
                 )));
             }
             let is_there = match goal {

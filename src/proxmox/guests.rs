@@ -68,7 +68,8 @@ impl Guest {
     pub fn expect_on(&self, node: Option<&NodeName>) -> Result<&Self> {
         match node {
             Some(node) if **node != self.node => Err(Error::refused(format!(
-                "{} is on {}, not on {node}. If it is the guest you mean, repeat the call without node.",
+                "{} is on {}, not on {node}. If it is the guest you mean, repeat the call without \
+                 node.",
                 self.label(),
                 inline(&self.node)
             ))),
@@ -187,7 +188,8 @@ impl Api {
         let guests: Vec<Guest> = self.get(all_guests()).await?;
         match guests.into_iter().find(|guest| guest.vmid == vmid.0) {
             None if self.is_taken(vmid.0).await? => Err(Error::failed(format!(
-                "Permission denied. Token lacks privileges. Guest {vmid} exists, but seeing it takes VM.Audit on /vms/{vmid}."
+                "Permission denied. Token lacks privileges. Guest {vmid} exists, but seeing it \
+                 takes VM.Audit on /vms/{vmid}."
             ))),
             found => Ok(found),
         }

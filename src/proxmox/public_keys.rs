@@ -18,7 +18,8 @@ impl TryFrom<String> for PublicKeys {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         if text.contains("PRIVATE KEY") || text.contains("PuTTY-User-Key-File") {
             return Err(
-                "this is a private key, which must stay secret and was not sent on. Give the line from its .pub file",
+                "this is a private key, which must stay secret and was not sent on. Give the line \
+                 from its .pub file",
             );
         }
         let lines = text.trim_start_matches('\u{feff}').lines();

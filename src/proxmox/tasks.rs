@@ -279,7 +279,8 @@ mod tests {
             .collect();
         assert_eq!(
             TaskLog { lines, total: 900 }.excerpt(2, 1000),
-            "line 7: ERROR: disk full\n[... 897 of 900 lines left out; the end follows ...]\nINFO: step 899\nINFO: step 900"
+            "line 7: ERROR: disk full\n[... 897 of 900 lines left out; the end follows \
+             ...]\nINFO: step 899\nINFO: step 900"
         );
     }
 }

@@ -60,8 +60,9 @@ pub fn explain(error: &(dyn std::error::Error + 'static)) -> Option<String> {
         return Some(match error {
             rustls::Error::General(mismatch) => format!("TLS failed: {mismatch}"),
             rustls::Error::InvalidCertificate(why) => format!(
-                "TLS failed: the certificate is not trusted ({why}). Pin it with PROXMOX_TLS_FINGERPRINT \
-                 (`proxmox-mcp doctor` prints it), or name its CA in PROXMOX_CA_FILE"
+                "TLS failed: the certificate is not trusted ({why}). Pin it with \
+                 PROXMOX_TLS_FINGERPRINT (`proxmox-mcp doctor` prints it), or name its CA in \
+                 PROXMOX_CA_FILE"
             ),
             other => format!("TLS failed: {other}. Check that this is the API's HTTPS port"),
         });
@@ -92,7 +93,8 @@ impl ServerCertVerifier for Pinned {
             return Ok(ServerCertVerified::assertion());
         }
         Err(rustls::Error::General(format!(
-            "the certificate's fingerprint {} is not in PROXMOX_TLS_FINGERPRINT. If it was renewed, compare it on the node and update the setting",
+            "the certificate's fingerprint {} is not in PROXMOX_TLS_FINGERPRINT. If it was \
+             renewed, compare it on the node and update the setting",
             fingerprint(certificate)
         )))
     }

@@ -117,7 +117,8 @@ impl Case<'_> {
         let why_not = match approval {
             Approval::NotAsked if needs_approval => return Decision::AskOperator,
             Approval::CannotAsk if needs_approval && policy.approval_required => {
-                "This needs the operator's approval, and this client cannot ask for it (PROXMOX_APPROVAL_REQUIRED)"
+                "This needs the operator's approval, and this client cannot ask for it \
+                 (PROXMOX_APPROVAL_REQUIRED)"
             }
             Approval::Given | Approval::NotAsked | Approval::CannotAsk => {
                 return Decision::Pass(Permit(()));
@@ -126,7 +127,8 @@ impl Case<'_> {
             Approval::Dismissed => "The operator cancelled the request for approval",
             Approval::Unanswered => "The operator did not answer the request for approval",
             Approval::Void => {
-                "The approval does not hold: it was used before, has expired, or the plan has changed since. Call again to ask anew"
+                "The approval does not hold: it was used before, has expired, or the plan has \
+                 changed since. Call again to ask anew"
             }
         };
         Decision::Refuse(format!(

@@ -32,37 +32,43 @@ const RECIPES: &[Recipe] = &[
         tools: &["health_overview", "cluster_report"],
         subject: None,
         text: "Check my Proxmox cluster. Call proxmox_health_overview and proxmox_cluster_report. \
-               Tell me what needs attention, worst first, each with its next step, and what could not be checked. Change nothing.",
+               Tell me what needs attention, worst first, each with its next step, and what could \
+               not be checked. Change nothing.",
     },
     Recipe {
         name: "why_backup_failed",
         description: "Find out why the last backup failed.",
         tools: &["backup_report"],
         subject: None,
-        text: "Why did the last backup fail? Call proxmox_backup_report. For each cause, quote the log line, name the guests \
-               that it hit and the age of their newest backup, and say how to mend it. If the report is partial, say so. Change nothing.",
+        text: "Why did the last backup fail? Call proxmox_backup_report. For each cause, quote \
+               the log line, name the guests that it hit and the age of their newest backup, and \
+               say how to mend it. If the report is partial, say so. Change nothing.",
     },
     Recipe {
         name: "safe_upgrade",
-        description: "Snapshot a VM, upgrade it through the guest agent, and roll back if that goes wrong.",
+        description: "Snapshot a VM, upgrade it through the guest agent, and roll back if that \
+                      goes wrong.",
         tools: &["snapshot", "agent_exec"],
         subject: Some(Subject::Guest),
-        text: "Upgrade the packages of VM {vmid}, with a way back. Tell me the snapshot's name and the command first, and wait for my yes.\n\
-               1. Take a snapshot with proxmox_snapshot and wait_seconds. Go on only once it has finished.\n\
-               2. Run the upgrade with proxmox_agent_exec and timeout=900, in a form that asks no questions. After a timeout it may still be running.\n\
-               3. If it failed, show me why and ask whether to roll back with proxmox_snapshot. \
-               A rollback discards everything since the snapshot and stops the VM; start=true starts it again.\n\
-               Keep the snapshot either way.",
+        text: "Upgrade the packages of VM {vmid}, with a way back. Tell me the snapshot's name \
+               and the command first, and wait for my yes.\n1. Take a snapshot with \
+               proxmox_snapshot and wait_seconds. Go on only once it has finished.\n2. Run the \
+               upgrade with proxmox_agent_exec and timeout=900, in a form that asks no questions. \
+               After a timeout it may still be running.\n3. If it failed, show me why and ask \
+               whether to roll back with proxmox_snapshot. A rollback discards everything since \
+               the snapshot and stops the VM; start=true starts it again.\nKeep the snapshot \
+               either way.",
     },
     Recipe {
         name: "empty_node",
         description: "Move the running guests off a node for maintenance.",
         tools: &["drain_node"],
         subject: Some(Subject::Node),
-        text: "Empty node {node} for maintenance.\n\
-               1. Preview it with proxmox_drain_node. Show me where each guest goes, which ones restart on the way, and what cannot move and why.\n\
-               2. Once I agree, repeat the call with dry_run=false and confirm=true, and again if it ends before all have moved.\n\
-               3. Tell me what still runs on {node}. Stop nothing to get it empty.",
+        text: "Empty node {node} for maintenance.\n1. Preview it with proxmox_drain_node. Show me \
+               where each guest goes, which ones restart on the way, and what cannot move and \
+               why.\n2. Once I agree, repeat the call with dry_run=false and confirm=true, and \
+               again if it ends before all have moved.\n3. Tell me what still runs on {node}. \
+               Stop nothing to get it empty.",
     },
 ];
 

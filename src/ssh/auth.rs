@@ -106,12 +106,18 @@ fn decode_key(text: &str, passphrase: Option<&str>) -> Result<PrivateKey, &'stat
         || text.contains("ENCRYPTED")
         || text.contains("Encryption: aes");
     match passphrase {
-        Some(_) if is_encrypted => keys::decode_secret_key(&text, passphrase)
-            .map_err(|_| match text.contains("DEK-Info") {
-                // Of the old PEM encryption, only AES-128 on RSA keys is understood.
-                true => "PROXMOX_SSH_KEY_PASSPHRASE does not open it, or its PEM format is too old: `ssh-keygen -p -f FILE` renews it",
-                false => "PROXMOX_SSH_KEY_PASSPHRASE does not open it",
-            }),
+        Some(_) if is_encrypted => {
+            keys::decode_secret_key(&text, passphrase).map_err(|_| {
+                match text.contains("DEK-Info") {
+                    // Of the old PEM encryption, only AES-128 on RSA keys is understood.
+                    true => {
+                        "PROXMOX_SSH_KEY_PASSPHRASE does not open it, or its PEM format is too \
+                         old: `ssh-keygen -p -f FILE` renews it"
+                    }
+                    false => "PROXMOX_SSH_KEY_PASSPHRASE does not open it",
+                }
+            })
+        }
         None if is_encrypted => {
             Err("it has a passphrase. Set PROXMOX_SSH_KEY_PASSPHRASE, or PROXMOX_SSH_AGENT=true")
         }
@@ -146,7 +152,8 @@ async fn by_key(
             Err("The server took the key but wants a second factor, which is not supported.".into())
         }
         AuthResult::Failure { .. } => Err(format!(
-            "The key {fingerprint} was not accepted: add its public half to that user's ~/.ssh/authorized_keys."
+            "The key {fingerprint} was not accepted: add its public half to that user's \
+             ~/.ssh/authorized_keys."
         )),
     }
 }
@@ -170,7 +177,10 @@ async fn by_agent(connection: &mut Connection, user: &str) -> Attempt {
         .await
         .map_err(|_| "The ssh-agent does not answer.")?
         .map_err(|cause| {
-            format!("Cannot reach the ssh-agent ({cause}). It must be running, and the MCP client must pass SSH_AUTH_SOCK on to this server.")
+            format!(
+                "Cannot reach the ssh-agent ({cause}). It must be running, and the MCP client \
+                 must pass SSH_AUTH_SOCK on to this server."
+            )
         })?;
     let count = identities.len();
     for identity in identities {
@@ -245,7 +255,11 @@ async fn by_password(connection: &mut Connection, user: &str, password: &SecretS
     {
         return Ok(());
     }
-    Err("The password was not accepted: check PROXMOX_SSH_PASSWORD, and for root the server's PermitRootLogin.".into())
+    Err(
+        "The password was not accepted: check PROXMOX_SSH_PASSWORD, and for root the server's \
+         PermitRootLogin."
+            .into(),
+    )
 }
 
 /// Gives the password once, to a lone hidden prompt. Any further question is not about it.

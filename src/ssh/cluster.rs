@@ -114,7 +114,8 @@ impl Ssh {
         let cause = match output.exit {
             Exit::Code(0) => return Ok(output),
             Exit::Code(_) => format!(
-                "{}. It must be a Proxmox node with pve-cluster running, and the SSH user must be root",
+                "{}. It must be a Proxmox node with pve-cluster running, and the SSH user must be \
+                 root",
                 output.stderr.text().trim()
             ),
             Exit::TimedOut => "it timed out".to_owned(),

@@ -27,13 +27,17 @@ impl Unstarted {
     pub fn explain(self, machine: &Machine) -> Error {
         Error::failed(match (self, &machine.route) {
             (Self::WrongMachine(other), _) => format!(
-                "The address of node {machine} answers as {other}, so nothing was run. Check the nodes' addresses, then try again."
+                "The address of node {machine} answers as {other}, so nothing was run. Check the \
+                 nodes' addresses, then try again."
             ),
             (Self::NotReached(said), Route::Peer(ip)) => format!(
-                "Cannot reach node {machine} ({ip}) by SSH from the configured host, so nothing was run: {said}\nIf the node is up, `pvecm updatecerts` on both nodes renews their trust in each other."
+                "Cannot reach node {machine} ({ip}) by SSH from the configured host, so nothing \
+                 was run: {said}\nIf the node is up, `pvecm updatecerts` on both nodes renews \
+                 their trust in each other."
             ),
             (Self::NotReached(said), _) => format!(
-                "{machine} took the login of {} but did not start the command, which needs a POSIX sh: {said}",
+                "{machine} took the login of {} but did not start the command, which needs a \
+                 POSIX sh: {said}",
                 machine.user
             ),
         })

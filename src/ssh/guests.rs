@@ -117,10 +117,9 @@ fn syntax_fault(cause: &serde_json::Error) -> String {
         what if what.contains("escape") => {
             format!("a single backslash is not valid JSON. {BACKSLASHES}")
         }
-        "trailing comma" => {
-            "a trailing comma is not valid JSON. Remove the comma before the closing bracket"
-                .to_owned()
-        }
+        "trailing comma" => "a trailing comma is not valid JSON. Remove the comma before the \
+                             closing bracket"
+            .to_owned(),
         what => {
             format!("not valid JSON ({what}). JSON has no comments, code fences or single quotes")
         }

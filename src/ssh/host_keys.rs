@@ -88,18 +88,24 @@ impl HostKeyCheck {
         Err(Error::failed(match verdict {
             Verdict::Known => return Ok(()),
             Verdict::Revoked(line) => format!(
-                "The SSH host key of {address} ({shown}) is revoked in {file}, line {line}, so no login was tried. Give the machine new host keys and record those."
+                "The SSH host key of {address} ({shown}) is revoked in {file}, line {line}, so no \
+                 login was tried. Give the machine new host keys and record those."
             ),
             Verdict::Changed(line) => format!(
-                "The SSH host key of {address} is not the one recorded in {file}, line {line}, so no login was tried. The machine was reinstalled, or another answers in its place. It shows {shown}. Only if that is what {compare}, run `ssh-keygen -R {} -f {}` and {add}",
+                "The SSH host key of {address} is not the one recorded in {file}, line {line}, so \
+                 no login was tried. The machine was reinstalled, or another answers in its \
+                 place. It shows {shown}. Only if that is what {compare}, run `ssh-keygen -R {} \
+                 -f {}` and {add}",
                 quote(&recorded_name(address)),
                 quote(&file),
             ),
             Verdict::Unknown => format!(
-                "The SSH host key of {address} is not known, so no login was tried.{} It shows {shown}. If that is what {compare}, {add}",
+                "The SSH host key of {address} is not known, so no login was tried.{} It shows \
+                 {shown}. If that is what {compare}, {add}",
                 match self.record.has_authority {
                     true =>
-                        " A @cert-authority line covers the host, but host certificates are not supported.",
+                        " A @cert-authority line covers the host, but host certificates are not \
+                         supported.",
                     false => "",
                 }
             ),

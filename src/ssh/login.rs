@@ -50,10 +50,12 @@ impl Unopened {
     pub fn explain(self, machine: &Machine) -> Error {
         Error::failed(match self {
             Self::Dead => format!(
-                "The SSH server for {machine} takes the login but opens no session, so nothing was run. Check its load and its MaxSessions."
+                "The SSH server for {machine} takes the login but opens no session, so nothing \
+                 was run. Check its load and its MaxSessions."
             ),
             Self::Busy => format!(
-                "Every SSH session for {machine} is taken by a running command, so nothing was run. Try again when one has ended."
+                "Every SSH session for {machine} is taken by a running command, so nothing was \
+                 run. Try again when one has ended."
             ),
         })
     }

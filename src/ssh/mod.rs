@@ -155,7 +155,8 @@ impl Ssh {
         }
         open().await?.ok_or_else(|| {
             Error::failed(format!(
-                "Cannot connect to {}: the Proxmox host, which is its jump, keeps dropping the connection.",
+                "Cannot connect to {}: the Proxmox host, which is its jump, keeps dropping the \
+                 connection.",
                 guest.address
             ))
         })

@@ -24,7 +24,9 @@ impl Target {
     pub fn host(settings: &SshSettings) -> Result<Self> {
         if !settings.has_credentials() {
             return Err(Error::failed(
-                "SSH is not set up. Set PROXMOX_SSH_KEY_PATH to a private key that the Proxmox host accepts, or PROXMOX_SSH_AGENT=true, or PROXMOX_SSH_PASSWORD, and restart the server.",
+                "SSH is not set up. Set PROXMOX_SSH_KEY_PATH to a private key that the Proxmox \
+                 host accepts, or PROXMOX_SSH_AGENT=true, or PROXMOX_SSH_PASSWORD, and restart \
+                 the server.",
             ));
         }
         let address = settings.host.clone().ok_or_else(|| {
@@ -46,7 +48,8 @@ impl Target {
         let key_path = guest.key_path.or_else(|| settings.key_path.clone());
         if key_path.is_none() && !settings.use_agent {
             return Err(Error::failed(format!(
-                "Guest {alias} has no key. Give it a key_path in {}, or set PROXMOX_SSH_KEY_PATH or PROXMOX_SSH_AGENT=true. PROXMOX_SSH_PASSWORD is never sent to a guest.",
+                "Guest {alias} has no key. Give it a key_path in {}, or set PROXMOX_SSH_KEY_PATH \
+                 or PROXMOX_SSH_AGENT=true. PROXMOX_SSH_PASSWORD is never sent to a guest.",
                 settings.guests_file.display()
             )));
         }

@@ -85,7 +85,8 @@ impl Wrapped {
         }
         if line.len() > MAX_LINE_BYTES {
             return Err(Error::failed(format!(
-                "The command is too long: {} bytes once quoted, and the limit is {MAX_LINE_BYTES}. Split it up.",
+                "The command is too long: {} bytes once quoted, and the limit is \
+                 {MAX_LINE_BYTES}. Split it up.",
                 line.len()
             )));
         }

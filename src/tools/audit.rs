@@ -22,7 +22,8 @@ pub fn tools() -> Vec<Tool> {
     vec![
         Tool::read(
             "audit_verify",
-            "Check the hash chain of the audit logs (host SSH, guest SSH, API writes): INTACT, or BROKEN at which line. Can list the latest entries.",
+            "Check the hash chain of the audit logs (host SSH, guest SSH, API writes): INTACT, or \
+             BROKEN at which line. Can list the latest entries.",
             verify,
         )
         .json(),

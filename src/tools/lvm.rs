@@ -15,12 +15,36 @@ const SYSTEM_GROUP: &str = "pve";
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::read("list_lvm", "List a node's LVM volume groups with their disks and free space.", groups).needs(&["Sys.Audit"]).json(),
-        Tool::read("list_lvm_thin", "List a node's LVM thin pools with data and metadata use.", thin_pools).needs(&["Sys.Audit"]).json().paged(),
-        Tool::change("lvm_manage", "Create a volume group or thin pool on a blank disk, or destroy one with all its volumes (a data loss).", plan)
-            .needs(&["Sys.Audit", "Sys.Modify", "VM.Audit", "Datastore.Audit", "Datastore.Allocate"])
-            .may_lose_data()
-            .waits(),
+        Tool::read(
+            "list_lvm",
+            "List a node's LVM volume groups with their disks and free space.",
+            groups,
+        )
+        .needs(&["Sys.Audit"])
+        .json(),
+        Tool::read(
+            "list_lvm_thin",
+            "List a node's LVM thin pools with data and metadata use.",
+            thin_pools,
+        )
+        .needs(&["Sys.Audit"])
+        .json()
+        .paged(),
+        Tool::change(
+            "lvm_manage",
+            "Create a volume group or thin pool on a blank disk, or destroy one with all its \
+             volumes (a data loss).",
+            plan,
+        )
+        .needs(&[
+            "Sys.Audit",
+            "Sys.Modify",
+            "VM.Audit",
+            "Datastore.Audit",
+            "Datastore.Allocate",
+        ])
+        .may_lose_data()
+        .waits(),
     ]
 }
 

@@ -141,7 +141,8 @@ impl Inventory {
     pub fn dataset(&self, name: &str) -> Result<&Dataset> {
         self.datasets.get(name).ok_or_else(|| {
             Error::failed(format!(
-                "Dataset {name} does not exist on {}. proxmox_zfs_list_datasets shows those that do.",
+                "Dataset {name} does not exist on {}. proxmox_zfs_list_datasets shows those that \
+                 do.",
                 self.node
             ))
         })

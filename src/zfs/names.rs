@@ -30,7 +30,8 @@ validated!(
 );
 validated!(
     DatasetName,
-    "a dataset such as tank/data, not a snapshot or a path: letters, digits and -_.: with a letter first",
+    "a dataset such as tank/data, not a snapshot or a path: letters, digits and -_.: with a \
+     letter first",
     is_dataset
 );
 validated!(

@@ -80,7 +80,8 @@ impl Survey {
                 "holds the Proxmox storage {id}; remove that first with proxmox_storage_config"
             ),
             (None, Some((guest, usage))) => format!(
-                "is used by {} ({}); remove it from that guest first (proxmox_set_guest_config, proxmox_delete_guest)",
+                "is used by {} ({}); remove it from that guest first (proxmox_set_guest_config, \
+                 proxmox_delete_guest)",
                 self.label(guest),
                 usage.key
             ),

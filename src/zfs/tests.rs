@@ -5,8 +5,9 @@ use super::batch::{batches, script};
 use super::*;
 use crate::inspect::Configs;
 
-const STORAGES: &str = "zfspool: fast\n\tpool tank/guests\n\ndir: files\n\tpath /tank/files/pve/\n\n\
-    lvmthin: thin\n\tvgname pve\n\nzfspool: far\n\tpool tank/elsewhere\n\tnodes birch,cedar\n";
+const STORAGES: &str = "zfspool: fast\n\tpool tank/guests\n\ndir: files\n\tpath \
+                        /tank/files/pve/\n\nlvmthin: thin\n\tvgname pve\n\nzfspool: far\n\tpool \
+                        tank/elsewhere\n\tnodes birch,cedar\n";
 
 fn inventory(datasets: &[&str], mounts: &str, snapshots: &[String]) -> Inventory {
     let rows = datasets
@@ -169,8 +170,8 @@ fn every_way_in_which_a_config_names_a_dataset_protects_it() {
 
 #[test]
 fn what_only_looks_alike_is_free() {
-    let config = "lock: backup\nscsi0: fast:vm-100-disk-0\nscsi1: thin:vm-100-disk-1\n\
-        description: /tank/notes\nmp0: /tank/media,mp=/tank/inside";
+    let config = "lock: backup\nscsi0: fast:vm-100-disk-0\nscsi1: \
+                  thin:vm-100-disk-1\ndescription: /tank/notes\nmp0: /tank/media,mp=/tank/inside";
     let free = [
         "tank/copies/vm-100-disk-0",
         "tank/copies/vm-100-disk-1",

@@ -191,7 +191,8 @@ fn numbers_may_arrive_as_strings() {
 #[test]
 fn text_from_the_cluster_cannot_leave_its_cell_or_fence() {
     let poison = |key: &str, leaf: &mut Value| {
-        let free_text = "name hostname description notes comment tags model serial raw msg t text scan errors action schedule server path kversion release";
+        let free_text = "name hostname description notes comment tags model serial raw msg t text \
+                         scan errors action schedule server path kversion release";
         if let Some(text) = leaf
             .as_str()
             .filter(|_| free_text.split(' ').any(|free| free == key))

@@ -119,10 +119,11 @@ fn ordinary_text_stays() {
 #[test]
 fn names_are_judged_by_their_last_word() {
     let secret = "password cipassword token secret encryption-key client-key keyring DB_PASSWORD \
-        API_KEY apiKey MYSQL_PWD SSHPASS --new-password2 PROXMOX_TOKEN_VALUE password_hash \
-        AWS_SECRET_ACCESS_KEY CSRFPreventionToken";
-    let open = "sshkeys ssh-public-keys ssh_public_key keyboard tokenid full-tokenid key value PWD \
-        OLDPWD NOPASSWD bypass max_tokens PASSWORD_FILE master-pubkey --no-password hash";
+                  API_KEY apiKey MYSQL_PWD SSHPASS --new-password2 PROXMOX_TOKEN_VALUE \
+                  password_hash AWS_SECRET_ACCESS_KEY CSRFPreventionToken";
+    let open = "sshkeys ssh-public-keys ssh_public_key keyboard tokenid full-tokenid key value \
+                PWD OLDPWD NOPASSWD bypass max_tokens PASSWORD_FILE master-pubkey --no-password \
+                hash";
     for (names, expected) in [(secret, true), (open, false)] {
         for name in names.split_whitespace() {
             assert_eq!(is_secret_name(name), expected, "{name}");

@@ -77,8 +77,8 @@ async fn try_host(settings: &ApiSettings, host: &Address) -> Trial {
     ))];
     if settings.trust == Trust::Any {
         findings.push(note(
-            "The certificate is not checked. Compare the fingerprint with the one under System > Certificates\n\
-             in the web interface, then put it in PROXMOX_TLS_FINGERPRINT.",
+            "The certificate is not checked. Compare the fingerprint with the one under System > \
+             Certificates\nin the web interface, then put it in PROXMOX_TLS_FINGERPRINT.",
         ));
     }
     let version = api.get::<Version>(endpoint!("/version")).await;

@@ -24,7 +24,10 @@ pub async fn check(config: &Config, dispatcher: &Dispatcher) -> Vec<Finding> {
         _ if !is_offered(Log::Host) && !is_offered(Log::Vm) => return findings,
         Err(error) => return vec![fault(error.cause())],
         Ok(settings) if settings.has_credentials() => findings.extend(nodes(dispatcher).await),
-        Ok(_) => findings.push(note("Not set up, which only the ZFS dataset and shell tools mind. See PROXMOX_SSH_KEY_PATH.")),
+        Ok(_) => findings.push(note(
+            "Not set up, which only the ZFS dataset and shell tools mind. See \
+             PROXMOX_SSH_KEY_PATH.",
+        )),
     }
     if is_offered(Log::Vm) {
         findings.extend(guests(&dispatcher.ssh));

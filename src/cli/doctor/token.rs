@@ -47,16 +47,27 @@ pub async fn check(
         return findings;
     }
     let lacks = match granted.is_empty() {
-        true => "The token has no privileges at all. With privilege separation it needs an ACL of its own, and so does its user.".to_owned(),
-        false => missing.iter().fold("The token lacks:".to_owned(), |text, (privilege, tools)| {
-            let more = when(tools.len() > MOST_TOOLS_NAMED, format!(" and {} more", tools.len().saturating_sub(MOST_TOOLS_NAMED)));
-            format!("{text}\n  {privilege}, for {}{more}", listed(tools.iter().take(MOST_TOOLS_NAMED)))
-        }),
+        true => "The token has no privileges at all. With privilege separation it needs an ACL of \
+                 its own, and so does its user."
+            .to_owned(),
+        false => missing
+            .iter()
+            .fold("The token lacks:".to_owned(), |text, (privilege, tools)| {
+                let more = when(
+                    tools.len() > MOST_TOOLS_NAMED,
+                    format!(" and {} more", tools.len().saturating_sub(MOST_TOOLS_NAMED)),
+                );
+                format!(
+                    "{text}\n  {privilege}, for {}{more}",
+                    listed(tools.iter().take(MOST_TOOLS_NAMED))
+                )
+            }),
     };
     // Only what is missing, so that no grant that was kept narrow on purpose is widened.
     let privileges: Vec<_> = missing.iter().map(|(privilege, _)| **privilege).collect();
     findings.push(fault(format!(
-        "{lacks}\nRun this on a node, as root:\n{}\nOr offer less, with PROXMOX_TOOLSETS, PROXMOX_DISABLED_TOOLS or PROXMOX_READ_ONLY.",
+        "{lacks}\nRun this on a node, as root:\n{}\nOr offer less, with PROXMOX_TOOLSETS, \
+         PROXMOX_DISABLED_TOOLS or PROXMOX_READ_ONLY.",
         commands(settings, &privileges.join(","))
     )));
     findings
@@ -81,8 +92,8 @@ fn commands(settings: &ApiSettings, privileges: &str) -> String {
     // A token never has more than its user, and root@pam has everything.
     commands.extend((settings.user != "root@pam").then(|| {
         format!(
-            "  # Skip this if the user has them through a group: its own ACL replaces its groups'.\n  \
-             pveum acl modify / --users {} --roles {role}",
+            "  # Skip this if the user has them through a group: its own ACL replaces its \
+             groups'.\n  pveum acl modify / --users {} --roles {role}",
             quote(&settings.user)
         )
     }));

@@ -11,8 +11,9 @@ use crate::proxmox::{BackupSearch, Gathered, NodeName, Row, StorageId, Vmid, Vol
 use crate::render::{Listing, Raw, Reply, bytes, count, listed, tally, time, when};
 use crate::tool::{Context, NoInput};
 
-const HIDDEN: &str = "The token's role hides backups (seeing them takes Datastore.AllocateSpace and VM.Backup), \
-                      so they come from the prune preview, which has no sizes or notes.";
+const HIDDEN: &str = "The token's role hides backups (seeing them takes Datastore.AllocateSpace \
+                      and VM.Backup), so they come from the prune preview, which has no sizes or \
+                      notes.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {

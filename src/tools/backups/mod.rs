@@ -47,6 +47,14 @@ pub fn tools() -> Vec<Tool> {
         .needs(&["Sys.Audit"])
         .json()
         .paged(),
-        Tool::change("cleanup_vzdump_snapshots", "Remove orphaned @vzdump ZFS snapshots, which fail a container's backups with \"dataset already exists\".", vzdump_snapshots::cleanup).over_ssh().needs(&["Sys.Audit"]).previews_by_default(),
+        Tool::change(
+            "cleanup_vzdump_snapshots",
+            "Remove orphaned @vzdump ZFS snapshots, which fail a container's backups with \
+             \"dataset already exists\".",
+            vzdump_snapshots::cleanup,
+        )
+        .over_ssh()
+        .needs(&["Sys.Audit"])
+        .previews_by_default(),
     ]
 }

@@ -30,7 +30,8 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
     let (api, archive, vmid) = (&cx.api, &input.archive, input.vmid);
     if !archive.is_backup() {
         return Err(Error::failed(
-            "archive: expected a backup's volume id, such as local:backup/vzdump-…. proxmox_list_backups lists them.",
+            "archive: expected a backup's volume id, such as local:backup/vzdump-…. \
+             proxmox_list_backups lists them.",
         ));
     }
     let kind = archive.backup_kind().or(input.vm_type).unwrap_or_default();
@@ -91,7 +92,11 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         };
     let plan = plan
         .effects(storage.map(|storage| format!("The disks go to {storage}.")))
-        .effect(when(has_twin, "It gets new MAC addresses, since the original still exists. A static IP address stays the same."));
+        .effect(when(
+            has_twin,
+            "It gets new MAC addresses, since the original still exists. A static IP address \
+             stays the same.",
+        ));
     Ok(if input.start_after_restore {
         plan.then(|api, waiter| async move { api.confirm_start(&restored, &waiter).await })
     } else {
@@ -119,16 +124,39 @@ async fn overwrite(api: &Api, plan: Plan, guest: &Guest, kind: GuestKind) -> Res
     );
     let snapshots = listed(snapshots.all.iter().map(|snapshot| &snapshot.name));
     Ok(plan
-        .loses(format!("OVERWRITE of {guest}: everything in it since the backup is lost."))
+        .loses(format!(
+            "OVERWRITE of {guest}: everything in it since the backup is lost."
+        ))
         .effect(match guest.kind() {
-            GuestKind::Qemu => format!("Those of its disks that the backup holds are replaced: {disks}."),
-            GuestKind::Lxc => format!("All its volumes are destroyed before unpacking, even mount points that were never backed up. If unpacking fails, the container is gone: {disks}."),
+            GuestKind::Qemu => {
+                format!("Those of its disks that the backup holds are replaced: {disks}.")
+            }
+            GuestKind::Lxc => format!(
+                "All its volumes are destroyed before unpacking, even mount points that were \
+                 never backed up. If unpacking fails, the container is gone: {disks}."
+            ),
         })
-        .effect(when(!snapshots.is_empty(), format!("Its snapshots are lost: {snapshots}.")))
-        .blocked_if(guest.kind() != kind, format!("The archive holds a {}, and cannot overwrite {}. Restore it to a free VMID.", kind.label(), guest.label()))
-        .blocked_if(status.is_running(), format!("{} is running: shut it down first.", guest.label()))
+        .effect(when(
+            !snapshots.is_empty(),
+            format!("Its snapshots are lost: {snapshots}."),
+        ))
+        .blocked_if(
+            guest.kind() != kind,
+            format!(
+                "The archive holds a {}, and cannot overwrite {}. Restore it to a free VMID.",
+                kind.label(),
+                guest.label()
+            ),
+        )
+        .blocked_if(
+            status.is_running(),
+            format!("{} is running: shut it down first.", guest.label()),
+        )
         .blocked_if(!guest.lock.is_empty(), guest.lock_notice())
-        .blocked_if(config.has_protection(), format!("{} has Proxmox's protection flag set.", guest.label())))
+        .blocked_if(
+            config.has_protection(),
+            format!("{} has Proxmox's protection flag set.", guest.label()),
+        ))
 }
 
 /// The guest's config as the archive has it, without its snapshot sections.

@@ -97,13 +97,15 @@ fn container_of(snapshot: &Snapshot, survey: &Survey, min_age_minutes: u64) -> R
         let name = guest.label();
         if let Some(lock) = &guest.lock {
             return Err(format!(
-                "{name} is locked ({lock}). If no task is at work on it, `pct unlock {}` clears that",
+                "{name} is locked ({lock}). If no task is at work on it, `pct unlock {}` clears \
+                 that",
                 guest.vmid
             ));
         }
         if guest.snapshots.contains(VZDUMP) {
             return Err(format!(
-                "the config of {name} lists it. The next backup removes it, and so does proxmox_snapshot"
+                "the config of {name} lists it. The next backup removes it, and so does \
+                 proxmox_snapshot"
             ));
         }
     }
@@ -170,7 +172,8 @@ async fn running_backup(api: &Api, node: &str) -> Result<Option<Task>> {
         try_join(api.get::<Vec<Task>>(tasks), api.permissions(Some(&path))).await?;
     if !granted.has_anywhere("Sys.Audit") {
         return Err(Error::failed(format!(
-            "Permission denied. Token lacks privileges. Without Sys.Audit on {path}, it sees only its own tasks."
+            "Permission denied. Token lacks privileges. Without Sys.Audit on {path}, it sees only \
+             its own tasks."
         )));
     }
     Ok(tasks

@@ -66,7 +66,8 @@ fn request(spelling: &str, query: BTreeMap<String, String>) -> Result<Endpoint> 
         || path.contains(|c: char| c.is_control() || "%?#\\{".contains(c))
     {
         return Err(Error::failed(
-            "path: expected an API path such as /cluster/status, with no host and with names in place of {placeholders}.",
+            "path: expected an API path such as /cluster/status, with no host and with names in \
+             place of {placeholders}.",
         ));
     }
     let pasted = pasted_query

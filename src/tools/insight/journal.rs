@@ -131,7 +131,12 @@ fn range(since: Option<&str>, until: Option<&str>, now: u64) -> Result<Option<(u
         return Ok(None);
     }
     let read = |name: &str, text: &str| {
-        moment(text.trim(), now).ok_or_else(|| Error::failed(format!("{name}: expected a time ago such as 30m, 2h or 1d, or a UTC time such as 2026-01-31 02:00.")))
+        moment(text.trim(), now).ok_or_else(|| {
+            Error::failed(format!(
+                "{name}: expected a time ago such as 30m, 2h or 1d, or a UTC time such as \
+                 2026-01-31 02:00."
+            ))
+        })
     };
     let until = until.map_or(Ok(now), |text| read("until", text))?;
     let since = since.map_or(Ok(until.saturating_sub(DAY)), |text| read("since", text))?;

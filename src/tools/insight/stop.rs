@@ -37,7 +37,10 @@ pub async fn plan(cx: Context, Input { upid }: Input) -> Result<Plan> {
     let vmid = guest_of(&upid);
     let plan = Plan::single(summary, upid.endpoint().delete())
         .risk(Risk::Disruptive)
-        .effect("Kills the task where it stands. What it has done is not undone, and a guest can be left locked.")
+        .effect(
+            "Kills the task where it stands. What it has done is not undone, and a guest can be \
+             left locked.",
+        )
         .touching(vmid);
     let is_cluster_wide = upid.kind().starts_with("bulk");
     let works_on_many = is_cluster_wide
@@ -80,7 +83,13 @@ fn guest_of(upid: &Upid) -> Option<u32> {
 
 async fn aftermath(api: Api, waiter: Waiter, upid: Upid) -> Result<String> {
     let ending = match api.await_task(&upid, &waiter.for_up_to(ENDING)).await {
-        Ok(TaskState::Running) => return Ok("The task is STILL RUNNING, and may be stuck on a storage. Watch it with proxmox_get_task_log.".to_owned()),
+        Ok(TaskState::Running) => {
+            return Ok(
+                "The task is STILL RUNNING, and may be stuck on a storage. Watch it with \
+                 proxmox_get_task_log."
+                    .to_owned(),
+            );
+        }
         Ok(TaskState::Failed(why)) => format!("The task has ended: {}.", inline(&why)),
         Ok(_) => "The task finished before it could be stopped.".to_owned(),
         Err(error) => {

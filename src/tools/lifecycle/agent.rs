@@ -31,7 +31,8 @@ pub async fn plan(cx: Context, input: Execution) -> Result<Plan> {
     let label = guest.label();
     if !guest.is_vm() {
         return Err(Error::failed(format!(
-            "{label} is a container, and only VMs have a guest agent. proxmox_lxc_exec runs commands in containers, over SSH."
+            "{label} is a container, and only VMs have a guest agent. proxmox_lxc_exec runs \
+             commands in containers, over SSH."
         )));
     }
     let (status, config) =
@@ -66,12 +67,21 @@ pub async fn plan(cx: Context, input: Execution) -> Result<Plan> {
     };
     let plan = Plan::single(format!("Run a command as {user} in {guest}"), command)
         .touching([guest.vmid])
-        .blocked_if(status.state() != "running", format!("{label} is not running: it is {}.", inline(status.state())))
+        .blocked_if(
+            status.state() != "running",
+            format!("{label} is not running: it is {}.", inline(status.state())),
+        )
         .blocked_if(
             !config.has_agent(),
-            format!("{label} has no guest agent configured. Install qemu-guest-agent in it, set agent to 1 with proxmox_set_guest_config, and reboot it with proxmox_vm_power."),
+            format!(
+                "{label} has no guest agent configured. Install qemu-guest-agent in it, set agent \
+                 to 1 with proxmox_set_guest_config, and reboot it with proxmox_vm_power."
+            ),
         )
-        .if_stopped("The agent answers only while qemu-guest-agent runs in the guest, and its settings there can forbid commands.");
+        .if_stopped(
+            "The agent answers only while qemu-guest-agent runs in the guest, and its settings \
+             there can forbid commands.",
+        );
     Ok(match danger {
         Some(why) => plan.loses(format!("The command is destructive: {why}.")),
         None => plan,

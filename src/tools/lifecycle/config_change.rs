@@ -127,7 +127,10 @@ pub async fn plan(cx: Context, input: Edit) -> Result<Plan> {
         if holds_volume(key) {
             plan = with_volume_effects(plan, &guest, key, &old, new).blocked_if(
                 config.has_protection() && new.is_none(),
-                format!("Proxmox's protection flag keeps {key} from being removed. Set protection to 0 in a call of its own."),
+                format!(
+                    "Proxmox's protection flag keeps {key} from being removed. Set protection to \
+                     0 in a call of its own."
+                ),
             );
         } else if let (true, Some(mac), Some(new)) = (
             key.starts_with("net"),
@@ -136,16 +139,27 @@ pub async fn plan(cx: Context, input: Edit) -> Result<Plan> {
         ) {
             plan = plan.effect(when(
                 mac_address(new).is_none(),
-                format!("{key} loses its MAC address and gets a new one, which can change the guest's IP address. To keep it, include {mac} as in the old value."),
+                format!(
+                    "{key} loses its MAC address and gets a new one, which can change the guest's \
+                     IP address. To keep it, include {mac} as in the old value."
+                ),
             ));
         }
     }
     let is_cloud_init = |key: &String| CLOUD_INIT.iter().any(|start| key.starts_with(start));
     // Dropping a hibernated VM's saved memory is the one change that passes a lock.
     let unlocks = guest.lock == "suspended" && changes.get("vmstate") == Some(&None);
-    Ok(plan.touching([guest.vmid]).blocked_if(!guest.lock.is_empty() && !unlocks, guest.lock_notice())
-        .note(when(guest.is_vm() && changes.keys().any(is_cloud_init), "Cloud-init settings reach the guest at its next start."))
-        .if_stopped("Proxmox may have applied some values or left them pending. proxmox_get_guest_config shows which.")
+    Ok(plan
+        .touching([guest.vmid])
+        .blocked_if(!guest.lock.is_empty() && !unlocks, guest.lock_notice())
+        .note(when(
+            guest.is_vm() && changes.keys().any(is_cloud_init),
+            "Cloud-init settings reach the guest at its next start.",
+        ))
+        .if_stopped(
+            "Proxmox may have applied some values or left them pending. proxmox_get_guest_config \
+             shows which.",
+        )
         .then(|api, _| outcome(api, guest, changes)))
 }
 
@@ -162,7 +176,8 @@ fn changes(set: BTreeMap<Key, String>, delete: Vec<Key>) -> Result<Changes> {
     {
         if RESERVED.contains(&key.replace(['-', '_'], "").as_str()) {
             return Err(Error::refused(format!(
-                "`{key}` is not a setting that this tool changes. To remove keys, list them in the delete argument."
+                "`{key}` is not a setting that this tool changes. To remove keys, list them in \
+                 the delete argument."
             )));
         }
         let value = value.map(|value| as_sent(&key, &value)).transpose()?;
@@ -293,7 +308,8 @@ async fn outcome(api: Api, guest: Guest, changes: Changes) -> Result<String> {
         when(
             !pending.is_empty(),
             format!(
-                "Still pending: {}. A reboot through proxmox_vm_power applies that; one from inside a VM does not.",
+                "Still pending: {}. A reboot through proxmox_vm_power applies that; one from \
+                 inside a VM does not.",
                 listed(&pending)
             ),
         ),

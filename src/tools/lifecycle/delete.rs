@@ -73,20 +73,59 @@ pub async fn plan(cx: Context, Deletion { vmid, node, purge }: Deletion) -> Resu
         .loses("Its config, firewall rules and permissions are removed.");
     Ok(with_backups(plan, &guest, backups)
         .touching([guest.vmid])
-        .effects(owned.into_iter().map(|disk| format!("Disk {} is destroyed.", disk.label())))
+        .effects(
+            owned
+                .into_iter()
+                .map(|disk| format!("Disk {} is destroyed.", disk.label())),
+        )
         .effect(match snapshots.all.len() {
             0 => "It has no snapshots.".to_owned(),
             number => format!("It loses {}: {names}.", count(number, "snapshot")),
         })
-        .effect(when(!others.is_empty(), format!("Not its own, and so kept: {}.", listed(others.into_iter().map(Disk::label)))))
+        .effect(when(
+            !others.is_empty(),
+            format!(
+                "Not its own, and so kept: {}.",
+                listed(others.into_iter().map(Disk::label))
+            ),
+        ))
         .effect(when(purge && status.ha.managed, "It is taken out of HA."))
-        .effect(when(purge && is_replicated, "Its replication jobs are removed."))
-        .effect(when(purge && !jobs.is_empty(), format!("It is taken out of backup job {jobs}.")))
-        .note(when(!purge && !jobs.is_empty(), format!("Backup job {jobs} names it, and will report it missing. purge=true takes it out.")))
-        .blocked_if(status.status != "stopped", format!("{label} is running, and this tool never stops a guest. Shut it down with proxmox_vm_power first."))
-        .blocked_if(config.has_protection(), format!("{label} has Proxmox's protection flag, which someone set to prevent this."))
-        .blocked_if(!purge && !ties.is_empty(), format!("{label} is set up for {ties}. purge=true ends that as well."))
-        .blocked_if(!clones.is_empty(), format!("{label} is a template whose disks these linked clones need: {}.", listed(clones.iter().map(u32::to_string))))
+        .effect(when(
+            purge && is_replicated,
+            "Its replication jobs are removed.",
+        ))
+        .effect(when(
+            purge && !jobs.is_empty(),
+            format!("It is taken out of backup job {jobs}."),
+        ))
+        .note(when(
+            !purge && !jobs.is_empty(),
+            format!(
+                "Backup job {jobs} names it, and will report it missing. purge=true takes it out."
+            ),
+        ))
+        .blocked_if(
+            status.status != "stopped",
+            format!(
+                "{label} is running, and this tool never stops a guest. Shut it down with \
+                 proxmox_vm_power first."
+            ),
+        )
+        .blocked_if(
+            config.has_protection(),
+            format!("{label} has Proxmox's protection flag, which someone set to prevent this."),
+        )
+        .blocked_if(
+            !purge && !ties.is_empty(),
+            format!("{label} is set up for {ties}. purge=true ends that as well."),
+        )
+        .blocked_if(
+            !clones.is_empty(),
+            format!(
+                "{label} is a template whose disks these linked clones need: {}.",
+                listed(clones.iter().map(u32::to_string))
+            ),
+        )
         .blocked_if(!guest.lock.is_empty(), guest.lock_notice()))
 }
 

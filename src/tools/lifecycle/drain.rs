@@ -136,16 +136,40 @@ pub async fn plan(cx: Context, input: Drain) -> Result<Plan> {
         .as_ref()
         .filter(|_| targets.iter().all(|target| !target.may_answer()));
     Ok(plan
-        .effect(when(restarts, "Each container restarts: it is shut down, moved and started again."))
+        .effect(when(
+            restarts,
+            "Each container restarts: it is shut down, moved and started again.",
+        ))
         .leaving_out(staying.lines())
         .note(when(is_empty, format!("No guest runs on {node}.")))
         .notes(outlook)
-        .note(when(!skipped.is_empty(), format!("Skipped, and still running on {node}: {}.", names(&skipped))))
-        .note(when(!stopped.is_empty(), format!("Stopped guests and templates stay on {node}: {}.", names(&stopped))))
-        .note(when(granted.is_ok_and(|granted| !granted.has_anywhere("VM.Audit")), "The token lacks VM.Audit on /vms, so the node may have guests that it cannot see."))
+        .note(when(
+            !skipped.is_empty(),
+            format!("Skipped, and still running on {node}: {}.", names(&skipped)),
+        ))
+        .note(when(
+            !stopped.is_empty(),
+            format!(
+                "Stopped guests and templates stay on {node}: {}.",
+                names(&stopped)
+            ),
+        ))
+        .note(when(
+            granted.is_ok_and(|granted| !granted.has_anywhere("VM.Audit")),
+            "The token lacks VM.Audit on /vms, so the node may have guests that it cannot see.",
+        ))
         .notes(cluster.gaps.clone())
-        .blocked_if(offline.is_some(), format!("The target {} is offline.", listed(offline.map(|name| &**name))))
-        .if_stopped("Guests that have moved stay on their new nodes. Repeat the call to go on with the rest; skip=[VMID] passes over one that fails."))
+        .blocked_if(
+            offline.is_some(),
+            format!(
+                "The target {} is offline.",
+                listed(offline.map(|name| &**name))
+            ),
+        )
+        .if_stopped(
+            "Guests that have moved stay on their new nodes. Repeat the call to go on with the \
+             rest; skip=[VMID] passes over one that fails.",
+        ))
 }
 
 /// The node to empty, and those that may take its guests.

@@ -268,7 +268,8 @@ fn fixed_snapshots(
         .replicas(guest)
         .is_some_and(|nodes| nodes.is_empty());
     (guest.is_vm() && is_running && !storages.is_empty() && lacks_replica).then(|| {
-        "local disks with snapshots cannot move live (shut it down first, or delete the snapshots)".to_owned()
+        "local disks with snapshots cannot move live (shut it down first, or delete the snapshots)"
+            .to_owned()
     })
 }
 

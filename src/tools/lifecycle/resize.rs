@@ -90,7 +90,8 @@ pub async fn plan(
         }
         (Some(old), Some(new)) if new < old => {
             return Err(Error::refused(format!(
-                "{key} of {guest} has {}, and Proxmox cannot shrink a disk. To add {text}, give size=+{text}.",
+                "{key} of {guest} has {}, and Proxmox cannot shrink a disk. To add {text}, give \
+                 size=+{text}.",
                 bytes(old),
                 text = size.text
             )));
@@ -113,9 +114,14 @@ pub async fn plan(
         .touching(disk.owner().into_iter().chain([guest.vmid]))
         .blocked_if(!guest.lock.is_empty(), guest.lock_notice())
         .effect(if guest.is_vm() {
-            "Only the disk grows, and it cannot shrink again. Grow the partition and the file system inside the VM (growpart, then resize2fs or xfs_growfs; Resize-Partition on Windows)."
+            "Only the disk grows, and it cannot shrink again. Grow the partition and the file \
+             system inside the VM (growpart, then resize2fs or xfs_growfs; Resize-Partition on \
+             Windows)."
         } else {
             "The file system grows with the disk, and neither can shrink again."
         })
-        .if_stopped("Look at the size with proxmox_get_guest_config before repeating this: a size with + adds each time."))
+        .if_stopped(
+            "Look at the size with proxmox_get_guest_config before repeating this: a size with + \
+             adds each time.",
+        ))
 }

@@ -380,7 +380,10 @@ fn task_troubles(node: &str, tasks: &[Task]) -> Vec<String> {
     let mut troubles: Vec<_> = failed.collect();
     if troubles.len() > MOST_FAILED_TASKS {
         let more = troubles.split_off(MOST_FAILED_TASKS).len();
-        troubles.push(format!("Task on {node} failed {more} more times in the last day: see proxmox_list_tasks with errors_only"));
+        troubles.push(format!(
+            "Task on {node} failed {more} more times in the last day: see proxmox_list_tasks with \
+             errors_only"
+        ));
     }
     troubles
 }

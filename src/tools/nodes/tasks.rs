@@ -91,7 +91,8 @@ pub async fn list(cx: Context, input: List) -> Result<Reply> {
         },
         when(
             input.vmid.is_some(),
-            " A backup of several guests carries no vmid: look for it with typefilter=vzdump alone.",
+            " A backup of several guests carries no vmid: look for it with typefilter=vzdump \
+             alone.",
         ),
     ];
     let listing = Listing::new(intro.concat())
@@ -138,7 +139,10 @@ pub async fn log(cx: Context, Log { upid, limit, .. }: Log) -> Result<Reply> {
     let log = cx.api.task_log(&upid).await?;
     let state = match state {
         TaskState::Running => "is still running".to_owned(),
-        TaskState::Finished if upid.is_ha_request() => "has handed its request to the HA manager; proxmox_get_vm_status shows whether the guest has followed".to_owned(),
+        TaskState::Finished if upid.is_ha_request() => "has handed its request to the HA manager; \
+                                                        proxmox_get_vm_status shows whether the \
+                                                        guest has followed"
+            .to_owned(),
         TaskState::Finished => "finished".to_owned(),
         TaskState::Warned(why) => format!("finished with warnings ({why})"),
         TaskState::Failed(why) => format!("failed: {why}"),

@@ -100,7 +100,8 @@ pub async fn list(cx: Context, input: Search) -> Result<Reply> {
     } else {
         (
             at_hand(&cx.api, input.node).await?,
-            "proxmox_provision_vm takes a VM template as template_vmid and a cloud image as image. downloadable=true lists what can be fetched.",
+            "proxmox_provision_vm takes a VM template as template_vmid and a cloud image as \
+             image. downloadable=true lists what can be fetched.",
         )
     };
     let search = input.search.unwrap_or_default().to_lowercase();

@@ -147,7 +147,8 @@ pub async fn plan(cx: Context, input: Download) -> Result<Plan> {
 async fn from_index(api: &Api, name: &str, input: &Download) -> Result<Plan> {
     if input.checksum.is_some() || input.filename.is_some() {
         return Err(Error::failed(format!(
-            "{name} is no known cloud image, and a container template gets its checksum and filename from Proxmox's index. Leave them out, or give url."
+            "{name} is no known cloud image, and a container template gets its checksum and \
+             filename from Proxmox's index. Leave them out, or give url."
         )));
     }
     let node = api.node_to_change(input.node.clone()).await?;
@@ -158,7 +159,12 @@ async fn from_index(api: &Api, name: &str, input: &Download) -> Result<Plan> {
     let template = matching
         .map(|appliance| (appliance.template.contains("_amd64"), appliance.template))
         .max();
-    let (_, template) = template.ok_or_else(|| Error::failed(format!("Nothing is known as {name}. proxmox_list_templates with downloadable=true lists the names.")))?;
+    let (_, template) = template.ok_or_else(|| {
+        Error::failed(format!(
+            "Nothing is known as {name}. proxmox_list_templates with downloadable=true lists the \
+             names."
+        ))
+    })?;
     let storage = storage_for(api, &node, "vztmpl", input.storage.as_ref()).await?;
     let volid = format!("{storage}:vztmpl/{template}");
     let write = endpoint!("/nodes/{}/aplinfo", node)
@@ -208,5 +214,11 @@ fn file(url: &Url, named: Option<&FileName>) -> Result<(&'static str, String)> {
         })?;
         Some((*content, name))
     });
-    typed.ok_or_else(|| Error::failed("Give a filename that says what the file is: .qcow2, .raw or .vmdk for a disk image, .tar.zst, .tar.xz or .tar.gz for a container template, or .iso. Compressed disk images cannot be used."))
+    typed.ok_or_else(|| {
+        Error::failed(
+            "Give a filename that says what the file is: .qcow2, .raw or .vmdk for a disk image, \
+             .tar.zst, .tar.xz or .tar.gz for a container template, or .iso. Compressed disk \
+             images cannot be used.",
+        )
+    })
 }

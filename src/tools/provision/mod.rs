@@ -14,17 +14,49 @@ use crate::tool::Tool;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::change("provision_vm", "Make a cloud-init VM from a template or a cloud image, start it and give its address. Repeating the call picks up where it stopped.", vm::plan)
-            .needs(&[
-                "VM.Audit", "VM.Allocate", "VM.Clone", "VM.PowerMgmt", "VM.Config.Options", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Disk", "VM.Config.CDROM", "VM.Config.Network", "VM.Config.HWType", "VM.Config.Cloudinit", "VM.GuestAgent.Audit", "Datastore.Audit", "Datastore.AllocateSpace", "SDN.Use",
-            ])
-            .waits_by_default(300),
-        Tool::read("list_templates", "List the VM templates, cloud images and container templates at hand.", catalogue::list)
-            .needs(&["VM.Audit", "Datastore.Audit"])
-            .paged(),
-        Tool::change("download_image", "Have a node download a cloud image, container template or ISO, by name or URL.", download::plan)
-            .needs(&["Datastore.Audit", "Datastore.AllocateTemplate", "Sys.AccessNetwork"])
-            .waits(),
+        Tool::change(
+            "provision_vm",
+            "Make a cloud-init VM from a template or a cloud image, start it and give its \
+             address. Repeating the call picks up where it stopped.",
+            vm::plan,
+        )
+        .needs(&[
+            "VM.Audit",
+            "VM.Allocate",
+            "VM.Clone",
+            "VM.PowerMgmt",
+            "VM.Config.Options",
+            "VM.Config.CPU",
+            "VM.Config.Memory",
+            "VM.Config.Disk",
+            "VM.Config.CDROM",
+            "VM.Config.Network",
+            "VM.Config.HWType",
+            "VM.Config.Cloudinit",
+            "VM.GuestAgent.Audit",
+            "Datastore.Audit",
+            "Datastore.AllocateSpace",
+            "SDN.Use",
+        ])
+        .waits_by_default(300),
+        Tool::read(
+            "list_templates",
+            "List the VM templates, cloud images and container templates at hand.",
+            catalogue::list,
+        )
+        .needs(&["VM.Audit", "Datastore.Audit"])
+        .paged(),
+        Tool::change(
+            "download_image",
+            "Have a node download a cloud image, container template or ISO, by name or URL.",
+            download::plan,
+        )
+        .needs(&[
+            "Datastore.Audit",
+            "Datastore.AllocateTemplate",
+            "Sys.AccessNetwork",
+        ])
+        .waits(),
     ]
 }
 
@@ -45,6 +77,9 @@ async fn storage_for(
         .filter(|storage| storage.is_enabled() && storage.active && storage.holds(content));
     let roomiest = fitting.map(|storage| (storage.avail, storage.id)).max();
     roomiest.map(|(_, id)| id).ok_or_else(|| {
-        Error::failed(format!("No active storage on {node} takes the content type {content}. Add that type to one under Datacenter, Storage."))
+        Error::failed(format!(
+            "No active storage on {node} takes the content type {content}. Add that type to one \
+             under Datacenter, Storage."
+        ))
     })
 }

@@ -74,7 +74,12 @@ fn address(item: &str) -> Result<(&'static str, String)> {
                 .then(|| (key, format!("{ip}/{prefix}")))
         }),
     };
-    parsed.ok_or_else(|| Error::failed("ip: expected dhcp, dhcp6, auto, or an address with its prefix length, such as 192.0.2.5/24 or 2001:db8::5/64."))
+    parsed.ok_or_else(|| {
+        Error::failed(
+            "ip: expected dhcp, dhcp6, auto, or an address with its prefix length, such as \
+             192.0.2.5/24 or 2001:db8::5/64.",
+        )
+    })
 }
 
 fn router(item: &str) -> Result<(&'static str, String)> {

@@ -140,11 +140,13 @@ fn judge(
         (_, Some(wishes)) if wishes == receipt.wishes => Ok(true),
         (Some(wishes), None) if wishes == receipt.wishes || order.vmid.is_some() => Ok(false),
         (Some(_), None) => Err(format!(
-            "{vm} was left unfinished by a call with other arguments. To finish it with these, add vmid={}.",
+            "{vm} was left unfinished by a call with other arguments. To finish it with these, \
+             add vmid={}.",
             vm.vmid
         )),
         _ => Err(format!(
-            "{vm} has that name, and this call did not make it. Choose another name, or give a free vmid to use the name twice."
+            "{vm} has that name, and this call did not make it. Choose another name, or give a \
+             free vmid to use the name twice."
         )),
     }
 }
@@ -177,7 +179,9 @@ async fn await_creations(cx: &Context, source: &Source) -> Result<()> {
         waiter.report("Waiting for a VM that an earlier call is making");
         if cx.api.await_task(&upid, &waiter).await.map_err(unchecked)? == TaskState::Running {
             return Err(Error::failed(format!(
-                "An earlier call is still making a VM, which may be this one. Wait for task {upid} with proxmox_get_task_log, then repeat this call. For a different VM, give a free vmid."
+                "An earlier call is still making a VM, which may be this one. Wait for task \
+                 {upid} with proxmox_get_task_log, then repeat this call. For a different VM, \
+                 give a free vmid."
             )));
         }
     }

@@ -82,9 +82,19 @@ pub fn fit(
     let lacks_route = property(ipconfig, "ip").is_some_and(|ip| ip.contains('/'))
         && property(ipconfig, "gw").is_none();
     Ok(plan
-        .note(when(lacks_route, "It gets no gateway, and so reaches only its own subnet. gateway sets one."))
-        .note(when(!has_login, "It gets no SSH key and no password, so nobody may be able to log in. ssh_public_key sets one."))
-        .note(when(has_own_user_data && (order.user.is_some() || order.ssh_public_key.is_some()), "The template's own user data (cicustom) overrides user and ssh_public_key.")))
+        .note(when(
+            lacks_route,
+            "It gets no gateway, and so reaches only its own subnet. gateway sets one.",
+        ))
+        .note(when(
+            !has_login,
+            "It gets no SSH key and no password, so nobody may be able to log in. ssh_public_key \
+             sets one.",
+        ))
+        .note(when(
+            has_own_user_data && (order.user.is_some() || order.ssh_public_key.is_some()),
+            "The template's own user data (cicustom) overrides user and ssh_public_key.",
+        )))
 }
 
 fn wanted(

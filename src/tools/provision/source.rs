@@ -93,10 +93,30 @@ impl Source {
                     .param("description", description)
                     .post();
                 let plan = plan
-                    .step(Step::new(format!("Make VM {} as a full clone of {}", vm.vmid, template.vmid), write))
-                    .blocked_if(config.get("template") != "1", format!("{} is not a template. proxmox_list_templates lists them; proxmox_clone_vm copies any guest.", template.label()))
-                    .blocked_if(!local.is_empty(), format!("Proxmox clones to another node only on shared storage, and this is not: {local}. Leave out node, and then move the VM with proxmox_migrate_guest."))
-                    .blocked_if(!config.get("lock").is_empty(), format!("The template is locked ({}).", inline(config.get("lock"))));
+                    .step(Step::new(
+                        format!("Make VM {} as a full clone of {}", vm.vmid, template.vmid),
+                        write,
+                    ))
+                    .blocked_if(
+                        config.get("template") != "1",
+                        format!(
+                            "{} is not a template. proxmox_list_templates lists them; \
+                             proxmox_clone_vm copies any guest.",
+                            template.label()
+                        ),
+                    )
+                    .blocked_if(
+                        !local.is_empty(),
+                        format!(
+                            "Proxmox clones to another node only on shared storage, and this is \
+                             not: {local}. Leave out node, and then move the VM with \
+                             proxmox_migrate_guest."
+                        ),
+                    )
+                    .blocked_if(
+                        !config.get("lock").is_empty(),
+                        format!("The template is locked ({}).", inline(config.get("lock"))),
+                    );
                 Ok(Draft { plan, config })
             }
             Self::Image {
@@ -185,7 +205,8 @@ async fn template(api: &Api, vmid: Vmid) -> Result<Source> {
 async fn image(api: &Api, volume: &VolumeId, order: &Order) -> Result<Source> {
     if !volume.name().starts_with("import/") {
         return Err(Error::failed(
-            "image: expected a disk image of the content type import, such as local:import/debian.qcow2. proxmox_download_image fetches one.",
+            "image: expected a disk image of the content type import, such as \
+             local:import/debian.qcow2. proxmox_download_image fetches one.",
         ));
     }
     let nodes = match &order.node {

@@ -148,10 +148,14 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
     let vmid = vm.vmid;
     Ok(plan
         .touching([vmid])
-        .step(Step::new("Mark it as finished in its notes", vm.endpoint().at("config").param("description", notes).put()))
+        .step(Step::new(
+            "Mark it as finished in its notes",
+            vm.endpoint().at("config").param("description", notes).put(),
+        ))
         .if_stopped(format!(
-            "To go on, repeat the call: it makes no second VM. With changed arguments, add vmid={vmid}. \
-             Nothing was deleted, so VM {vmid} is left over once it is made. If it is named {}, it is this one, and proxmox_delete_guest gives it up.",
+            "To go on, repeat the call: it makes no second VM. With changed arguments, add \
+             vmid={vmid}. Nothing was deleted, so VM {vmid} is left over once it is made. If it \
+             is named {}, it is this one, and proxmox_delete_guest gives it up.",
             order.name
         ))
         .then(|api, waiter| address(api, waiter, vm, config)))
@@ -225,10 +229,19 @@ async fn address(api: Api, waiter: Waiter, vm: Guest, config: GuestConfig) -> Re
         let poll = waiter.poll();
         loop {
             match api.addresses(&vm, &config).await {
-                Ok(found) if !found.is_empty() => return Ok(format!("Address, as the guest reports it: {}.{user}", listed(found))),
+                Ok(found) if !found.is_empty() => {
+                    return Ok(format!(
+                        "Address, as the guest reports it: {}.{user}",
+                        listed(found)
+                    ));
+                }
                 Err(error) if error.status() == Some(403) => break error.to_string(),
                 _ if poll.again().await => {}
-                _ => break "Its guest agent has reported none yet, or the image lacks qemu-guest-agent. proxmox_get_guest_config asks again.".to_owned(),
+                _ => {
+                    break "Its guest agent has reported none yet, or the image lacks \
+                           qemu-guest-agent. proxmox_get_guest_config asks again."
+                        .to_owned();
+                }
             }
         }
     } else {

@@ -235,7 +235,8 @@ fn require_backup(volid: &VolumeId) -> Result<()> {
         return Ok(());
     }
     Err(Error::refused(format!(
-        "{} is not a backup, whose id reads STORAGE:backup/NAME. Disks and other volumes are never deleted this way.",
+        "{} is not a backup, whose id reads STORAGE:backup/NAME. Disks and other volumes are \
+         never deleted this way.",
         inline(volid)
     )))
 }

@@ -145,10 +145,25 @@ pub async fn plan(
 
     let mut plan = plan
         .effects(after.iter().flat_map(|after| world.changes(before, after)))
-        .effect(when(!dropped.is_empty(), format!("No longer backs up {}.", guests_in_words(&dropped))))
-        .effect(when(!bare.is_empty(), format!("Leaves in no enabled job: {}.", guests_in_words(&bare))))
-        .effect(when(is_pruning && !is_covered.is_empty(), "Each run deletes the backups of its guests on that storage that the retention does not keep, whatever made them."))
-        .notes(after.iter().map(|job| format!("It selects {} now.", count(job.selected(&world.guests).len(), "guest"))))
+        .effect(when(
+            !dropped.is_empty(),
+            format!("No longer backs up {}.", guests_in_words(&dropped)),
+        ))
+        .effect(when(
+            !bare.is_empty(),
+            format!("Leaves in no enabled job: {}.", guests_in_words(&bare)),
+        ))
+        .effect(when(
+            is_pruning && !is_covered.is_empty(),
+            "Each run deletes the backups of its guests on that storage that the retention does \
+             not keep, whatever made them.",
+        ))
+        .notes(after.iter().map(|job| {
+            format!(
+                "It selects {} now.",
+                count(job.selected(&world.guests).len(), "guest")
+            )
+        }))
         .touching(dropped.iter().chain(harmed).copied());
     let may_drop = before.is_some() && (after.is_none() || settings.may_narrow());
     if may_drop || is_new_harm {

@@ -87,15 +87,47 @@ pub async fn plan(api: &Api, job: &Row<BackupJob>, guests: &[Guest]) -> Result<P
         .overlapping()
         .touching(interrupted.map(|guest| guest.vmid))
         .effect("Prunes nothing: the retention applies at the next scheduled run.")
-        .effect(when(job.mode == "stop", "Shuts each running guest down for its backup."))
-        .effect(when(job.mode == "suspend", "Suspends each running guest during its backup."))
-        .note(when(!job.is_enabled(), "The job is disabled, and stays so."))
-        .blocked_if(!root_only.is_empty(), format!("The job sets {root_only}, which no token may. Run it from the web interface as root."))
-        .blocked_if(up.is_empty(), "Every node with guests of this job is offline.")
+        .effect(when(
+            job.mode == "stop",
+            "Shuts each running guest down for its backup.",
+        ))
+        .effect(when(
+            job.mode == "suspend",
+            "Suspends each running guest during its backup.",
+        ))
+        .note(when(
+            !job.is_enabled(),
+            "The job is disabled, and stays so.",
+        ))
+        .blocked_if(
+            !root_only.is_empty(),
+            format!(
+                "The job sets {root_only}, which no token may. Run it from the web interface as \
+                 root."
+            ),
+        )
+        .blocked_if(
+            up.is_empty(),
+            "Every node with guests of this job is offline.",
+        )
         // The other nodes' backups do start, and an error would invite a second run.
-        .effects(down.iter().map(|(node, vmids)| format!("NOT backed up: {} on {node}, which is offline: {}.", count(vmids.len(), "guest"), vmid_list(vmids.iter().copied()))))
-        .effects((!missing.is_empty()).then(|| format!("NOT backed up: in the job, but not found: {}.", vmid_list(missing))))
-        .effects(blind_spot.map(|why| format!("NOT backed up: any guest that the token cannot see, as {why}"))))
+        .effects(down.iter().map(|(node, vmids)| {
+            format!(
+                "NOT backed up: {} on {node}, which is offline: {}.",
+                count(vmids.len(), "guest"),
+                vmid_list(vmids.iter().copied())
+            )
+        }))
+        .effects((!missing.is_empty()).then(|| {
+            format!(
+                "NOT backed up: in the job, but not found: {}.",
+                vmid_list(missing)
+            )
+        }))
+        .effects(
+            blind_spot
+                .map(|why| format!("NOT backed up: any guest that the token cannot see, as {why}")),
+        ))
 }
 
 /// The VMIDs that `job` names, and that are not among `guests`.

@@ -129,7 +129,8 @@ pub async fn service_action(cx: Context, input: ServiceAction) -> Result<Outcome
     let line = format!("systemctl {}", join(arguments));
     if let Some(why) = destructive(&line) {
         return Err(Error::refused(format!(
-            "{why}. That needs proxmox_lxc_exec with i_understand_data_loss; to stop or restart the container, use proxmox_vm_power."
+            "{why}. That needs proxmox_lxc_exec with i_understand_data_loss; to stop or restart \
+             the container, use proxmox_vm_power."
         )));
     }
     let node = home(&cx, vmid).await?;
@@ -201,7 +202,8 @@ async fn home(cx: &Context, Vmid(vmid): Vmid) -> Result<Machine> {
     match cx.ssh.guest_home(vmid).await? {
         (node, true) => Ok(node.for_container(Some(vmid))),
         (_, false) => Err(Error::failed(format!(
-            "Guest {vmid} is a VM, not a container. proxmox_vm_exec reaches the VMs that proxmox_vm_list_hosts shows."
+            "Guest {vmid} is a VM, not a container. proxmox_vm_exec reaches the VMs that \
+             proxmox_vm_list_hosts shows."
         ))),
     }
 }

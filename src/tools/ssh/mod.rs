@@ -11,14 +11,17 @@ pub fn tools() -> Vec<Tool> {
     vec![
         Tool::change(
             "host_exec",
-            "Run any shell command on a node over SSH. Destructive ones also need i_understand_data_loss. To only look, use host_read_exec.",
+            "Run any shell command on a node over SSH. Destructive ones also need \
+             i_understand_data_loss. To only look, use host_read_exec.",
             host::exec,
         )
         .over_ssh()
         .may_lose_data(),
         Tool::read(
             "host_read_exec",
-            "Run one allow-listed, read-only command on a node: cat, grep, tail, journalctl, systemctl status, zpool status, smartctl, lsblk, ip, ss, ps, qm/pct config, pvesh get, `pct exec ID -- ...` and the like. No pipes or redirects.",
+            "Run one allow-listed, read-only command on a node: cat, grep, tail, journalctl, \
+             systemctl status, zpool status, smartctl, lsblk, ip, ss, ps, qm/pct config, pvesh \
+             get, `pct exec ID -- ...` and the like. No pipes or redirects.",
             host::read_exec,
         )
         .over_ssh()
@@ -33,7 +36,8 @@ pub fn tools() -> Vec<Tool> {
         .paged(),
         Tool::change(
             "vm_exec",
-            "Run a shell command over SSH in a guest from vm_list_hosts. Destructive ones also need i_understand_data_loss.",
+            "Run a shell command over SSH in a guest from vm_list_hosts. Destructive ones also \
+             need i_understand_data_loss.",
             guests::exec,
         )
         .over_guest_ssh()
@@ -46,7 +50,8 @@ pub fn tools() -> Vec<Tool> {
         .over_guest_ssh(),
         Tool::change(
             "lxc_exec",
-            "Run a shell command in a running container (pct exec). Destructive ones also need i_understand_data_loss.",
+            "Run a shell command in a running container (pct exec). Destructive ones also need \
+             i_understand_data_loss.",
             containers::exec,
         )
         .over_ssh()

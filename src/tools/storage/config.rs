@@ -148,7 +148,10 @@ async fn remove(api: &Api, id: &str) -> Result<Plan> {
         endpoint!("/storage/{}", id).delete(),
     );
     if !storage.encryption_key.is_empty() {
-        plan = plan.loses("Its encryption key is deleted. The backups on it can never be read again, unless the key is saved elsewhere.");
+        plan = plan.loses(
+            "Its encryption key is deleted. The backups on it can never be read again, unless the \
+             key is saved elsewhere.",
+        );
     }
     let Gathered { found, gaps } = volumes(api, storage)
         .await

@@ -127,7 +127,8 @@ pub async fn usage_detail(cx: Context, input: Usage) -> Result<Reply> {
             (volume.vmid > 0).then(|| volume.vmid.to_string())
         }),
     ]);
-    let hidden = "without Datastore.Allocate on this storage, Proxmox hides the disks and backups that the token may not change";
+    let hidden = "without Datastore.Allocate on this storage, Proxmox hides the disks and backups \
+                  that the token may not change";
     let listing = Listing::new(intro)
         .limited(input.top_n)
         .with_gaps(Vec::from_iter(

@@ -121,7 +121,8 @@ pub async fn prepare(
                 "Proxmox lets no token wipe a disk, so that needs SSH. ",
             );
             let note = format!(
-                "{needs_ssh}SSH is not used, and whether a guest has the disk passed through is not checked: {}",
+                "{needs_ssh}SSH is not used, and whether a guest has the disk passed through is \
+                 not checked: {}",
                 error.cause()
             );
             (request.into(), note)

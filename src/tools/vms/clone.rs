@@ -34,7 +34,8 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
     let is_linked = (source.template || status.template) && !input.full;
     if is_linked && input.target_storage.is_some() {
         return Err(Error::failed(
-            "A linked clone stays on its template's storage. Pass full=true, or leave out target_storage.",
+            "A linked clone stays on its template's storage. Pass full=true, or leave out \
+             target_storage.",
         ));
     }
     let from = input

@@ -111,8 +111,14 @@ pub async fn vm(cx: Context, new: NewVm) -> Result<Plan> {
         )
         .maybe("ide2", new.iso.map(|iso| format!("{iso},media=cdrom")));
     Ok(creation(guest, request, new.start)
-        .effect(format!("It gets an empty {} GiB disk on {}.", new.disk_gb, new.disk_storage))
-        .note("The CPU type is Proxmox's default, kvm64, which is too old for some systems, such as RHEL 9."))
+        .effect(format!(
+            "It gets an empty {} GiB disk on {}.",
+            new.disk_gb, new.disk_storage
+        ))
+        .note(
+            "The CPU type is Proxmox's default, kvm64, which is too old for some systems, such as \
+             RHEL 9.",
+        ))
 }
 
 pub async fn container(cx: Context, new: NewContainer) -> Result<Plan> {

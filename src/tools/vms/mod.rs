@@ -17,23 +17,109 @@ use crate::tool::Tool;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::read("list_vms", "List VMs and containers with state, locks, tags and HA. Figures may be 10 s old.", status::list).needs(&["VM.Audit"]).json().paged(),
-        Tool::read("get_vm_status", "Live state and usage of one VM or container.", status::get).needs(&["VM.Audit"]).json(),
-        Tool::change("vm_power", "Start, shut down, reboot or hard-stop a VM or container.", power::plan).needs(&["VM.Audit", "VM.PowerMgmt"]).destructive().waits(),
-        Tool::change("resize_vm", "Set the memory or CPU cores of a VM or container. Says what is pending until a restart.", resize::plan).needs(&["VM.Audit", "VM.Config.Memory", "VM.Config.CPU"]),
-        Tool::change("create_vm", "Create a VM with an empty disk, one NIC and optionally an install ISO.", create::vm)
-            .needs(&["VM.Allocate", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Disk", "VM.Config.CDROM", "VM.Config.Network", "VM.Config.HWType", "VM.Config.Options", "VM.PowerMgmt", "Datastore.AllocateSpace", "SDN.Use"])
-            .waits(),
-        Tool::change("create_container", "Create an LXC container from a template.", create::container)
-            .needs(&["VM.Allocate", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Disk", "VM.Config.Network", "VM.Config.Options", "VM.PowerMgmt", "Datastore.AllocateSpace", "SDN.Use"])
-            .waits(),
-        Tool::change("clone_vm", "Clone a VM, container or template to a new VMID.", clone::plan).needs(&["VM.Audit", "VM.Clone", "VM.Allocate", "Datastore.AllocateSpace", "SDN.Use"]).waits(),
-        Tool::change("move_disk", "Move a guest's disk to another storage. A container must be stopped.", move_disk::plan).needs(&["VM.Audit", "VM.Config.Disk", "Datastore.AllocateSpace"]).waits(),
-        Tool::read("list_snapshots", "List the snapshots of a VM or container.", snapshots::list).needs(&["VM.Audit"]).json().paged(),
-        Tool::change("snapshot", "Create, roll back to or delete a guest's snapshot. Rollback stops the guest and discards newer data; delete is a data loss.", snapshots::plan)
-            .needs(&["VM.Audit", "VM.Snapshot"])
-            .may_lose_data()
-            .waits(),
+        Tool::read(
+            "list_vms",
+            "List VMs and containers with state, locks, tags and HA. Figures may be 10 s old.",
+            status::list,
+        )
+        .needs(&["VM.Audit"])
+        .json()
+        .paged(),
+        Tool::read(
+            "get_vm_status",
+            "Live state and usage of one VM or container.",
+            status::get,
+        )
+        .needs(&["VM.Audit"])
+        .json(),
+        Tool::change(
+            "vm_power",
+            "Start, shut down, reboot or hard-stop a VM or container.",
+            power::plan,
+        )
+        .needs(&["VM.Audit", "VM.PowerMgmt"])
+        .destructive()
+        .waits(),
+        Tool::change(
+            "resize_vm",
+            "Set the memory or CPU cores of a VM or container. Says what is pending until a \
+             restart.",
+            resize::plan,
+        )
+        .needs(&["VM.Audit", "VM.Config.Memory", "VM.Config.CPU"]),
+        Tool::change(
+            "create_vm",
+            "Create a VM with an empty disk, one NIC and optionally an install ISO.",
+            create::vm,
+        )
+        .needs(&[
+            "VM.Allocate",
+            "VM.Config.CPU",
+            "VM.Config.Memory",
+            "VM.Config.Disk",
+            "VM.Config.CDROM",
+            "VM.Config.Network",
+            "VM.Config.HWType",
+            "VM.Config.Options",
+            "VM.PowerMgmt",
+            "Datastore.AllocateSpace",
+            "SDN.Use",
+        ])
+        .waits(),
+        Tool::change(
+            "create_container",
+            "Create an LXC container from a template.",
+            create::container,
+        )
+        .needs(&[
+            "VM.Allocate",
+            "VM.Config.CPU",
+            "VM.Config.Memory",
+            "VM.Config.Disk",
+            "VM.Config.Network",
+            "VM.Config.Options",
+            "VM.PowerMgmt",
+            "Datastore.AllocateSpace",
+            "SDN.Use",
+        ])
+        .waits(),
+        Tool::change(
+            "clone_vm",
+            "Clone a VM, container or template to a new VMID.",
+            clone::plan,
+        )
+        .needs(&[
+            "VM.Audit",
+            "VM.Clone",
+            "VM.Allocate",
+            "Datastore.AllocateSpace",
+            "SDN.Use",
+        ])
+        .waits(),
+        Tool::change(
+            "move_disk",
+            "Move a guest's disk to another storage. A container must be stopped.",
+            move_disk::plan,
+        )
+        .needs(&["VM.Audit", "VM.Config.Disk", "Datastore.AllocateSpace"])
+        .waits(),
+        Tool::read(
+            "list_snapshots",
+            "List the snapshots of a VM or container.",
+            snapshots::list,
+        )
+        .needs(&["VM.Audit"])
+        .json()
+        .paged(),
+        Tool::change(
+            "snapshot",
+            "Create, roll back to or delete a guest's snapshot. Rollback stops the guest and \
+             discards newer data; delete is a data loss.",
+            snapshots::plan,
+        )
+        .needs(&["VM.Audit", "VM.Snapshot"])
+        .may_lose_data()
+        .waits(),
     ]
 }
 

@@ -49,11 +49,32 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         .param("storage", &input.target_storage)
         .maybe("format", input.format)
         .flag("delete", input.delete_source);
-    Ok(Plan::single(format!("Move {} of {guest} to {}", disk.label(), input.target_storage), request.post())
-        .touching([guest.vmid])
-        .blocked_if(!guest.is_vm() && status.is_running(), "The container is running, and must be stopped for its volume to move.")
-        .blocked_if(!holders.is_empty(), inline(&format!("The disk has snapshots ({}), so Proxmox cannot delete the source. Pass delete_source=false.", listed(&holders))))
-        .effect(if input.delete_source { "The source is deleted once the copy is complete." } else { "The source stays with the guest as an unused disk." }))
+    Ok(Plan::single(
+        format!(
+            "Move {} of {guest} to {}",
+            disk.label(),
+            input.target_storage
+        ),
+        request.post(),
+    )
+    .touching([guest.vmid])
+    .blocked_if(
+        !guest.is_vm() && status.is_running(),
+        "The container is running, and must be stopped for its volume to move.",
+    )
+    .blocked_if(
+        !holders.is_empty(),
+        inline(&format!(
+            "The disk has snapshots ({}), so Proxmox cannot delete the source. Pass \
+             delete_source=false.",
+            listed(&holders)
+        )),
+    )
+    .effect(if input.delete_source {
+        "The source is deleted once the copy is complete."
+    } else {
+        "The source stays with the guest as an unused disk."
+    }))
 }
 
 /// Only an early word: Proxmox makes the same check, so a snapshot that cannot be read is passed over.

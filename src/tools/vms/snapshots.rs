@@ -122,16 +122,28 @@ fn roll_back(guest: &Guest, snapshots: &Snapshots, input: &Input) -> Result<Plan
         .named(&input.snapname)
         .at("rollback")
         .flag_if("start", input.start);
-    let plan = Plan::single(format!("Roll {guest} back to snapshot {}", input.snapname), request.post())
-        .risk(Risk::Disruptive)
-        .touching([guest.vmid])
-        .effect(format!("A rollback hard-stops the guest and discards everything written to it since the snapshot{}.", taken(snapshot)))
-        .effect(match (snapshot.vmstate, input.start) {
-            (true, _) => "The guest is left running, resumed from the saved RAM.",
-            (false, true) => "The guest is then started, and left running.",
-            (false, false) => "The guest is left stopped.",
-        })
-        .note(when(!newer.is_empty(), format!("On ZFS, Proxmox rolls back only to the newest snapshot. Newer than this one: {newer}.")));
+    let plan = Plan::single(
+        format!("Roll {guest} back to snapshot {}", input.snapname),
+        request.post(),
+    )
+    .risk(Risk::Disruptive)
+    .touching([guest.vmid])
+    .effect(format!(
+        "A rollback hard-stops the guest and discards everything written to it since the \
+         snapshot{}.",
+        taken(snapshot)
+    ))
+    .effect(match (snapshot.vmstate, input.start) {
+        (true, _) => "The guest is left running, resumed from the saved RAM.",
+        (false, true) => "The guest is then started, and left running.",
+        (false, false) => "The guest is left stopped.",
+    })
+    .note(when(
+        !newer.is_empty(),
+        format!(
+            "On ZFS, Proxmox rolls back only to the newest snapshot. Newer than this one: {newer}."
+        ),
+    ));
     let guest = guest.clone();
     Ok(if input.start {
         plan.then(|api, waiter| async move { api.confirm_start(&guest, &waiter).await })
@@ -147,10 +159,20 @@ fn delete(guest: &Guest, snapshots: &Snapshots, input: &Input) -> Result<Plan> {
         .at("snapshot")
         .named(&input.snapname)
         .flag_if("force", input.force);
-    Ok(Plan::single(format!("Delete snapshot {} of {guest}", input.snapname), request.delete())
-        .touching([guest.vmid])
-        .loses(format!("The state that the snapshot holds{} is lost. The guest's present data stays.", taken(snapshot)))
-        .effect(when(input.force, "With force, the entry goes even if a disk's snapshot cannot be removed; that one then stays behind.")))
+    Ok(Plan::single(
+        format!("Delete snapshot {} of {guest}", input.snapname),
+        request.delete(),
+    )
+    .touching([guest.vmid])
+    .loses(format!(
+        "The state that the snapshot holds{} is lost. The guest's present data stays.",
+        taken(snapshot)
+    ))
+    .effect(when(
+        input.force,
+        "With force, the entry goes even if a disk's snapshot cannot be removed; that one then \
+         stays behind.",
+    )))
 }
 
 fn taken(snapshot: &Snapshot) -> String {

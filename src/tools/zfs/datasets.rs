@@ -63,7 +63,8 @@ async fn create(
         .has(&name)
     {
         return Err(Error::failed(format!(
-            "Dataset {name} already exists on {machine}. proxmox_zfs_property changes its properties."
+            "Dataset {name} already exists on {machine}. proxmox_zfs_property changes its \
+             properties."
         )));
     }
     let words = ["zfs", "create"]

@@ -80,7 +80,14 @@ pub async fn scrub(cx: Context, Scrub { node, pool, stop }: Scrub) -> Result<Pla
         )
         .effect("The next scrub starts from the beginning.")
     } else {
-        plan(&machine, &format!("Start a scrub of pool {pool}"), ["zpool", "scrub", &pool])
-            .effect("The scrub goes on in the background and slows the pool. proxmox_zfs_pool_status shows its progress and result.")
+        plan(
+            &machine,
+            &format!("Start a scrub of pool {pool}"),
+            ["zpool", "scrub", &pool],
+        )
+        .effect(
+            "The scrub goes on in the background and slows the pool. proxmox_zfs_pool_status \
+             shows its progress and result.",
+        )
     })
 }

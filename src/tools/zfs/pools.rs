@@ -231,7 +231,8 @@ async fn destroy(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
         return Ok(plan);
     }
     let doubt = format!(
-        "the API does not show mount points, and by their paths these storages may lie on it: {suspects}."
+        "the API does not show mount points, and by their paths these storages may lie on it: \
+         {suspects}."
     );
     Ok(plan
         .effect(format!("More may be lost: {doubt}"))

@@ -158,7 +158,8 @@ pub fn assignment(property: &str, value: &str) -> Result<String> {
     let is_path = property == "mountpoint" && !matches!(value, "none" | "legacy");
     if is_path && !(is_absolute_path(value) && made_of(value, "/-_.:@+ ", 256)) {
         return Err(Error::failed(
-            "mountpoint: expected none, legacy, or an absolute path of letters, digits and -_.:@+ without `..`.",
+            "mountpoint: expected none, legacy, or an absolute path of letters, digits and -_.:@+ \
+             without `..`.",
         ));
     }
     if is_path && hides_the_system(value) {

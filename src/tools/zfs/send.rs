@@ -79,8 +79,9 @@ async fn to_file(cx: &Context, input: &Input, file: &str) -> Result<Plan> {
     );
     // `mv -n` may succeed without moving, so the test after it decides.
     let job = format!(
-        "umask 077; set -C; exec 4>{partial} || exit; {} >&4 && mv -nT {partial} {whole} && \
-         {{ [ ! -e {partial} ] || ! echo 'The file has appeared meanwhile.'; }} || {{ rm -f {partial}; exit 1; }}",
+        "umask 077; set -C; exec 4>{partial} || exit; {} >&4 && mv -nT {partial} {whole} && {{ [ \
+         ! -e {partial} ] || ! echo 'The file has appeared meanwhile.'; }} || {{ rm -f {partial}; \
+         exit 1; }}",
         input.sender()
     );
     Ok(input
@@ -203,12 +204,19 @@ async fn to_dataset(cx: &Context, input: &Input, target: &str) -> Result<Plan> {
         (true, false, _) => plan.risk(Risk::DataLoss),
         (true, true, None) => plan
             .loses(format!("{target} exists, and all data in it is replaced."))
-            .notes(inventory.snapshots_of(target, Depth::Itself).last().map(|newest| {
-                format!(
-                    "Even with force, ZFS replaces no dataset that has snapshots, such as {}. Give incremental_from to continue that copy, or choose a new target_dataset.",
-                    newest.name()
-                )
-            })),
+            .notes(
+                inventory
+                    .snapshots_of(target, Depth::Itself)
+                    .last()
+                    .map(|newest| {
+                        format!(
+                            "Even with force, ZFS replaces no dataset that has snapshots, such as \
+                             {}. Give incremental_from to continue that copy, or choose a new \
+                             target_dataset.",
+                            newest.name()
+                        )
+                    }),
+            ),
         (true, true, Some((_, base))) => plan
             .loses(format!(
                 "What was written to {target} after @{base} is lost."
@@ -249,7 +257,8 @@ impl Input {
             .chain(self.base_name());
         names.find(is_missing).map_or(Ok(()), |name| {
             Err(Error::failed(format!(
-                "Snapshot {name} does not exist on {}. proxmox_zfs_list_snapshots shows those that do.",
+                "Snapshot {name} does not exist on {}. proxmox_zfs_list_snapshots shows those \
+                 that do.",
                 inventory.node
             )))
         })

@@ -68,7 +68,8 @@ pub async fn create(
         .chain(recursive.then_some("-r"))
         .chain([name.as_str()]);
     let blocks_rollback = format!(
-        "Proxmox does not know of this snapshot, and while it exists cannot roll these guests back to an older one: {}. proxmox_snapshot takes one that Proxmox knows.",
+        "Proxmox does not know of this snapshot, and while it exists cannot roll these guests \
+         back to an older one: {}. proxmox_snapshot takes one that Proxmox knows.",
         listed(guests.iter().map(u32::to_string))
     );
     Ok(plan(&machine, &format!("Take snapshot {name}"), words)
@@ -117,10 +118,16 @@ pub async fn destroy(
         "Destroy {number} matching {dataset}@{pattern}{} on {machine}",
         when(recursive, ", descendants included,")
     ))
-    .blocked_if(doomed.is_empty() && !spared.is_empty(), "Every snapshot that matches has to stay.")
+    .blocked_if(
+        doomed.is_empty() && !spared.is_empty(),
+        "Every snapshot that matches has to stay.",
+    )
     .blocked_if(
         doomed.len() > max_delete,
-        format!("{number} would go, and max_delete is {max_delete}. Narrow the pattern or raise max_delete."),
+        format!(
+            "{number} would go, and max_delete is {max_delete}. Narrow the pattern or raise \
+             max_delete."
+        ),
     );
     if doomed.is_empty() {
         let hint = when(

@@ -49,9 +49,9 @@ impl Sshd {
             .port();
         let root = sandbox.path("/").display().to_string();
         let mut config = format!(
-            "ListenAddress 127.0.0.1:{port}\nAuthorizedKeysFile {root}authorized\nStrictModes no\nPidFile none\n\
-             PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitOpen 127.0.0.1:*\n\
-             SetEnv HOME={root}srv\nForceCommand exec /bin/sh {}\n",
+            "ListenAddress 127.0.0.1:{port}\nAuthorizedKeysFile {root}authorized\nStrictModes \
+             no\nPidFile none\nPasswordAuthentication no\nKbdInteractiveAuthentication \
+             no\nPermitOpen 127.0.0.1:*\nSetEnv HOME={root}srv\nForceCommand exec /bin/sh {}\n",
             sandbox.forced_command().display()
         );
         for kind in KEY_TYPES {

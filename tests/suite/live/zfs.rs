@@ -11,8 +11,9 @@ use crate::support::ssh::Sandbox;
 use crate::zfs::alder;
 
 /// With its own /run and pool cache, it meets neither another daemon nor this machine's pools.
-const DAEMON: &str = "mount -t tmpfs none /run && mount -t tmpfs none /var/lib/zfs && mkdir /run/lock && \
-    echo ready && exec zfs-fuse --no-daemon --no-kstat-mount --max-arc-size 64 >/dev/null";
+const DAEMON: &str = "mount -t tmpfs none /run && mount -t tmpfs none /var/lib/zfs && mkdir \
+                      /run/lock && echo ready && exec zfs-fuse --no-daemon --no-kstat-mount \
+                      --max-arc-size 64 >/dev/null";
 
 struct Zfs {
     daemon: Child,
@@ -208,7 +209,8 @@ fn a_stream_carries_the_data() {
     // Mounts a dataset for one script, and gives the unmount time to end.
     let inside = |dataset: &str, script: &str| {
         zfs.sh(&format!(
-            "zfs set mountpoint={folder} $pool/{dataset}; (cd {folder}; {script}); zfs inherit mountpoint $pool/{dataset}; sleep 1"
+            "zfs set mountpoint={folder} $pool/{dataset}; (cd {folder}; {script}); zfs inherit \
+             mountpoint $pool/{dataset}; sleep 1"
         ))
     };
     zfs.sh("zfs create $pool/data");

@@ -87,7 +87,8 @@ fn the_list_shows_good_and_bad_entries_of_a_file_saved_on_windows() {
     client
         .call("vm_list_hosts", json!({}))
         .ok(&["vm_ssh_hosts.json"]);
-    let text = "\u{feff}{\r\n\"web\": {\"host\": \"web.lan\", \"port\": \"2222\", \"user\": \"app\", \"description\": \"günlük\"},\r\n\"db\": {\"host\": \"db.lan\"}\r\n}";
+    let text = "\u{feff}{\r\n\"web\": {\"host\": \"web.lan\", \"port\": \"2222\", \"user\": \
+                \"app\", \"description\": \"günlük\"},\r\n\"db\": {\"host\": \"db.lan\"}\r\n}";
     site.write(
         "vm_ssh_hosts.json",
         Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)),

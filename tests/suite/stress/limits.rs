@@ -30,7 +30,13 @@ fn a_deeply_nested_message_is_not_acted_on() {
             r#"{{"name":"proxmox_list_nodes","arguments":{{"fields":{}}}}}"#,
             nested(depth)
         );
-        client.write(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"tools/call\",\"params\":{params}}}\n").as_bytes());
+        client.write(
+            format!(
+                "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"tools/call\",\"params\":\
+                 {params}}}\n"
+            )
+            .as_bytes(),
+        );
     };
     // The message, its parameters and the arguments are three of the 127 levels.
     call(1001, 100_000);

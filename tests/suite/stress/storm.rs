@@ -89,7 +89,8 @@ pub fn storm(waves: usize, calls_per_wave: usize) {
     let (requests, replies) = client.exchanged();
     assert_eq!(requests, replies);
     println!(
-        "{requests} requests, {replies} replies; {} API writes and {} commands made, {} reported done; {} SSH logins",
+        "{requests} requests, {replies} replies; {} API writes and {} commands made, {} reported \
+         done; {} SSH logins",
         witness.writes().len(),
         witness.commands().len(),
         reported_done.len(),

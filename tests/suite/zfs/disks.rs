@@ -72,7 +72,8 @@ fn a_wipe_falls_back_to_ssh_and_takes_partitions_first() {
         written(&alder),
         [
             "--all /dev/sde1 /dev/sde",
-            "if=/dev/zero of=/dev/sde bs=1M iflag=count_bytes count=209715200 conv=fdatasync status=none"
+            "if=/dev/zero of=/dev/sde bs=1M iflag=count_bytes count=209715200 conv=fdatasync \
+             status=none"
         ]
     );
 }

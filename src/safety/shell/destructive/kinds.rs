@@ -56,8 +56,10 @@ const CONTAINERS: &str = "removes container data for good";
 
 /// These take any unambiguous start of a subcommand.
 const ABBREVIATING: &str = "qm pct pvesm pvesh pveceph pvecm pvenode btrfs";
-const SYSTEMCTL_VALUES: &str = "-H -M -n -o -p -s -t --host --machine --signal --type --state --property --job-mode --message --when";
-const DOCKER_VALUES: &str = "-H -c -f -l -p --log-level --host --context --config --file --project-name --project-directory --env-file --profile";
+const SYSTEMCTL_VALUES: &str = "-H -M -n -o -p -s -t --host --machine --signal --type --state \
+                                --property --job-mode --message --when";
+const DOCKER_VALUES: &str = "-H -c -f -l -p --log-level --host --context --config --file \
+                             --project-name --project-directory --env-file --profile";
 
 #[rustfmt::skip]
 const KINDS: &[Kind] = &[

@@ -4,9 +4,10 @@ use crate::safety::shell::path::{matches_any, tidy};
 use crate::safety::shell::syntax::UNKNOWN;
 
 /// Everything else in /dev is taken for a disk.
-const HARMLESS_DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/stdin /dev/stdout \
-    /dev/stderr /dev/fd/* /dev/tty* /dev/pts/* /dev/console /dev/kmsg /dev/log /dev/shm /dev/shm/* /dev/tcp/* \
-    /dev/udp/* /dev/net/* /dev/serial/* /dev/mqueue/* /dev/hugepages/*";
+const HARMLESS_DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/stdin \
+                                /dev/stdout /dev/stderr /dev/fd/* /dev/tty* /dev/pts/* \
+                                /dev/console /dev/kmsg /dev/log /dev/shm /dev/shm/* /dev/tcp/* \
+                                /dev/udp/* /dev/net/* /dev/serial/* /dev/mqueue/* /dev/hugepages/*";
 const SYSTEM_FOLDERS: &[&str] = &[
     "",
     "/bin",
@@ -26,10 +27,12 @@ const SYSTEM_FOLDERS: &[&str] = &[
     "/var",
     "/var/lib",
 ];
-const PROXMOX_SERVICES: &str = "pve* proxmox* corosync* pmxcfs qmeventd* spiceproxy* watchdog-mux* lxc* ceph* kvm* /usr/bin/kvm* qemu-system* \
-    qemu.slice";
+const PROXMOX_SERVICES: &str = "pve* proxmox* corosync* pmxcfs qmeventd* spiceproxy* \
+                                watchdog-mux* lxc* ceph* kvm* /usr/bin/kvm* qemu-system* \
+                                qemu.slice";
 
-const GUEST_DATA: &str = "*vm-*-disk-* *base-*-disk-* *vzdump-qemu-* *vzdump-lxc-* /var/lib/vz/images/* /var/lib/vz/dump/*";
+const GUEST_DATA: &str = "*vm-*-disk-* *base-*-disk-* *vzdump-qemu-* *vzdump-lxc-* \
+                          /var/lib/vz/images/* /var/lib/vz/dump/*";
 
 /// `path` as seen from `folder`, where that is known.
 pub fn resolve(folder: Option<&str>, path: &str) -> String {

@@ -80,7 +80,8 @@ impl Wrapper {
     }
 }
 
-const CONTAINER_OPTIONS: &str = "-e -u -w -H -f -p --env --env-file --user --workdir --host --context --file --project-name --index";
+const CONTAINER_OPTIONS: &str = "-e -u -w -H -f -p --env --env-file --user --workdir --host \
+                                 --context --file --project-name --index";
 
 #[rustfmt::skip]
 const WRAPPERS: &[Wrapper] = &[

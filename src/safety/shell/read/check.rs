@@ -377,7 +377,8 @@ impl<'a> Reading<'a> {
             [] => Ok(()),
             [interval, times] if count(interval).and(count(times)).is_some() => Ok(()),
             [interval, ..] => Err(format!(
-                "`{} {}` could repeat for ever. End it with an interval and a count, such as `1 5`.",
+                "`{} {}` could repeat for ever. End it with an interval and a count, such as `1 \
+                 5`.",
                 self.name(),
                 shown(interval)
             )),

@@ -21,8 +21,8 @@ const REASONS: &[(&str, &str)] = &[
     ("folder", "is a folder; name the files"),
     (
         "password",
-        "is or holds a VM's config with a cloud-init password, which this command's output could not be \
-         masked for. `qm config`, cat and plain grep show it masked",
+        "is or holds a VM's config with a cloud-init password, which this command's output could \
+         not be masked for. `qm config`, cat and plain grep show it masked",
     ),
     (
         "unresolved",

@@ -71,7 +71,8 @@ fn words_of(command: &str) -> Result<Vec<Word>, String> {
     if let Some(operator) = script.first_operator {
         return Err(format!(
             "`{operator}` is shell syntax, and only one plain command is run: no pipes, lists, \
-             redirections or variables. Put it in single quotes if it is text, or use proxmox_host_exec."
+             redirections or variables. Put it in single quotes if it is text, or use \
+             proxmox_host_exec."
         ));
     }
     let words = script
@@ -84,7 +85,8 @@ fn words_of(command: &str) -> Result<Vec<Word>, String> {
     }
     match words.iter().find(|word| word.is_shorthand()) {
         Some(word) => Err(format!(
-            "`~` and braces are not expanded in `{}`. Write each path in full, or quote it if it is text.",
+            "`~` and braces are not expanded in `{}`. Write each path in full, or quote it if it \
+             is text.",
             shown(word.text())
         )),
         None => Ok(words),

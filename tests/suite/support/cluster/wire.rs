@@ -192,7 +192,8 @@ impl Request {
         {
             Some((name, _)) => Err(Fault::parameter(
                 name,
-                "property is not defined in schema and the schema does not allow additional properties",
+                "property is not defined in schema and the schema does not allow additional \
+                 properties",
             )),
             None => Ok(()),
         }

@@ -23,7 +23,8 @@ const MAPPED: [&str; 6] = [
 ];
 
 const HARMLESS: &str = "sh bash env timeout sleep true false echo printf test cat head tail grep \
-    sed awk tr cut sort wc yes seq ls stat readlink realpath dirname basename date touch mkdir";
+                        sed awk tr cut sort wc yes seq ls stat readlink realpath dirname basename \
+                        date touch mkdir";
 
 const PCT: &str = r#"[ "$1" = exec ] || { echo "pct $*"; exit; }
 export CONTAINER="$2"; shift 3; exec "$@""#;

@@ -25,9 +25,9 @@ const SUBJECTS: &[&[Rule]] = &[
 ];
 
 /// These may also be given `--help` or `--version` alone. Others could read either as a bundle.
-pub const EXPLAIN_THEMSELVES: &str = "zfs zpool smartctl nvme lsblk lvs vgs pvs mdadm btrfs qemu-img kvm \
-    qemu-system-x86_64 lxc-ls lxc-info systemctl journalctl coredumpctl dmesg dmidecode ss ps ethtool iptables nft \
-    chronyc sensors apt apt-get apt-cache dpkg dpkg-query docker grep find ls df du";
+pub const EXPLAIN_THEMSELVES: &str = "zfs zpool smartctl nvme lsblk lvs vgs pvs mdadm btrfs qemu-img kvm qemu-system-x86_64 lxc-ls \
+     lxc-info systemctl journalctl coredumpctl dmesg dmidecode ss ps ethtool iptables nft chronyc \
+     sensors apt apt-get apt-cache dpkg dpkg-query docker grep find ls df du";
 
 const ALTERNATIVES: &[(&str, &str)] = &[
     ("*/*", "Name the program without a path."),

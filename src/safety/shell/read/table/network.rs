@@ -7,11 +7,12 @@ use crate::safety::shell::read::rule::{Rule, allow};
 /// `-b` is `-batch`, and `ip link s` is `set`.
 const fn iproute(program: &'static str) -> Rule {
     allow(program)
-    .word_options(
-        "-4 -6 -br -brief --brief -c -color --color -compressvlans -d -details -h -human -j -json --json -o -oneline -p -pretty -r -s -stats -statistics",
-    )
-    .options_may_lead()
-    .any(Text)
+        .word_options(
+            "-4 -6 -br -brief --brief -c -color --color -compressvlans -d -details -h -human -j \
+             -json --json -o -oneline -p -pretty -r -s -stats -statistics",
+        )
+        .options_may_lead()
+        .any(Text)
 }
 
 #[rustfmt::skip]

@@ -10,10 +10,11 @@ const fn tool(programs: &'static str, verbs: &'static str) -> Rule {
     allow(programs)
         .verbs(verbs)
         .word_options(
-            "--output-format? --human-readable? --noborder? --noheader? --verbose? --full? --current? --snapshot? --pretty? \
-             --content? --storage? --enabled? --target? --vmid? --guest? --type? --path? --errors? --limit? --start? --since? \
-             --until? --source? --typefilter? --statusfilter? --userfilter? --section? --format? --property? --poolid? \
-             -verbose -full -content -storage -vmid",
+            "--output-format? --human-readable? --noborder? --noheader? --verbose? --full? \
+             --current? --snapshot? --pretty? --content? --storage? --enabled? --target? --vmid? \
+             --guest? --type? --path? --errors? --limit? --start? --since? --until? --source? \
+             --typefilter? --statusfilter? --userfilter? --section? --format? --property? \
+             --poolid? -verbose -full -content -storage -vmid",
         )
         .any(Text)
 }

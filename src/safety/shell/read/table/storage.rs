@@ -83,8 +83,9 @@ pub const RULES: &[Rule] = &[
 ];
 
 /// With more after a comma, some of these logs set or reset something.
-const SMART_LOGS: &str = "error error,* xerror xerror,* selftest xselftest xselftest,* selective directory background \
-    devstat devstat,* ssd defects sasphy sataphy scttemp scttempsts scttemphist scterc farm";
+const SMART_LOGS: &str = "error error,* xerror xerror,* selftest xselftest xselftest,* selective \
+                          directory background devstat devstat,* ssd defects sasphy sataphy \
+                          scttemp scttempsts scttemphist scterc farm";
 
 fn only_reads_smart(option: &str, value: &str) -> bool {
     match option {

@@ -8,10 +8,10 @@ use super::super::{Request, State};
 use super::{guests, nodes, tasks};
 
 const PRIVILEGES: &str = "Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Audit \
-    Mapping.Use Pool.Audit SDN.Audit SDN.Use Sys.AccessNetwork Sys.Audit Sys.Console Sys.Modify Sys.Syslog \
-    VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk \
-    VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Migrate VM.PowerMgmt VM.Snapshot \
-    VM.Snapshot.Rollback";
+     Mapping.Use Pool.Audit SDN.Audit SDN.Use Sys.AccessNetwork Sys.Audit Sys.Console Sys.Modify \
+     Sys.Syslog VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU \
+     VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType VM.Config.Memory VM.Config.Network \
+     VM.Config.Options VM.Migrate VM.PowerMgmt VM.Snapshot VM.Snapshot.Rollback";
 
 pub fn route(state: &State, request: &Request, path: &[&str]) -> Answer {
     match path {

@@ -39,7 +39,8 @@ pub fn create(state: &mut State, request: &Request, node: &str, kind: &'static s
         {
             return Err(Fault::new(
                 403,
-                "Permission check failed (changing feature flags for privileged container is only allowed for root@pam)",
+                "Permission check failed (changing feature flags for privileged container is only \
+                 allowed for root@pam)",
             ));
         }
     }

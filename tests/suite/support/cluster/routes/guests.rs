@@ -179,7 +179,8 @@ fn delete(state: &mut State, request: &Request, guest: &Guest) -> Answer {
     }
     if !purge && (guest.ha || state.replication.iter().any(|job| job["guest"] == vmid)) {
         return die(format!(
-            "unable to remove {label} {vmid} - used in HA resources or replication jobs and purge parameter not set."
+            "unable to remove {label} {vmid} - used in HA resources or replication jobs and purge \
+             parameter not set."
         ));
     }
     if guest.running && !request.flag("force")? {

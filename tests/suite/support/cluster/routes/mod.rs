@@ -39,7 +39,8 @@ fn on_node(state: &mut State, request: &Request, node: &str, path: &[&str]) -> A
     match state.nodes.get(node) {
         None => {
             return die(format!(
-                "hostname lookup '{node}' failed - failed to get address info for: {node}: Name or service not known"
+                "hostname lookup '{node}' failed - failed to get address info for: {node}: Name \
+                 or service not known"
             ));
         }
         Some(node) if !node.online => return Err(Fault::new(595, "No route to host")),
