@@ -89,35 +89,23 @@ impl Runner<'_> {
             .waiter
             .for_up_to(command.timeout + Duration::from_millis(500));
         waiter.report(format!("Running in {}", command.guest.label()));
-        let poll = waiter.poll();
-        loop {
-            let status: Status = self
-                .cx
-                .api
-                .get(
-                    command
-                        .guest
-                        .endpoint()
-                        .at("agent/exec-status")
-                        .param("pid", pid),
-                )
-                .await?;
-            let exit = match status.signal {
-                _ if !status.exited && poll.again().await => continue,
-                _ if !status.exited => Exit::TimedOut,
-                Some(signal) => Exit::Signal(inline(&signal)),
-                None => Exit::Code(i32::try_from(status.exitcode).unwrap_or(i32::MAX)),
-            };
-            let (stdout, stderr) = (
-                stream(&status.out_data, status.out_truncated),
-                stream(&status.err_data, status.err_truncated),
-            );
-            return Ok(Output {
-                machine: command.guest.label(),
-                exit,
-                stdout,
-                stderr,
-            });
-        }
+        let request = command
+            .guest
+            .endpoint()
+            .at("agent/exec-status")
+            .param("pid", pid);
+        let look = || self.cx.api.get::<Status>(request.clone());
+        let status = waiter.poll().until(look, |status| status.exited).await?;
+        let exit = match status.signal {
+            _ if !status.exited => Exit::TimedOut,
+            Some(signal) => Exit::Signal(inline(&signal)),
+            None => Exit::Code(i32::try_from(status.exitcode).unwrap_or(i32::MAX)),
+        };
+        Ok(Output {
+            machine: command.guest.label(),
+            exit,
+            stdout: stream(&status.out_data, status.out_truncated),
+            stderr: stream(&status.err_data, status.err_truncated),
+        })
     }
 }

@@ -55,7 +55,12 @@ impl Api {
         let poll = waiter.poll();
         loop {
             // The HA manager may move the guest to carry out the request.
-            let now = self.guest(Vmid(guest.vmid)).await?;
+            let now = match self.guest(Vmid(guest.vmid)).await {
+                Ok(now) => now,
+                // A look that fails says nothing of how the request fares.
+                Err(_) if poll.again().await => continue,
+                Err(_) => return Ok(false),
+            };
             if now.hastate == "error" {
                 return Err(Error::failed(format!(
                     "The HA manager gave up on {now}: its state is `error`. proxmox_list_tasks \

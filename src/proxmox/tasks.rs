@@ -132,22 +132,11 @@ impl Api {
 
     /// The task's state once it has ended, or once `waiter` has had enough.
     pub async fn await_task(&self, upid: &Upid, waiter: &Waiter) -> Result<TaskState, ApiError> {
-        const HICCUPS_TO_SIT_OUT: u32 = 2;
-        let poll = waiter.poll();
-        let mut hiccups = 0;
-        loop {
-            let state = self.task_state(upid).await;
-            let is_open = match &state {
-                Ok(state) => *state == TaskState::Running,
-                Err(error) => {
-                    hiccups < HICCUPS_TO_SIT_OUT && !matches!(error.status(), Some(400..=499))
-                }
-            };
-            hiccups = if state.is_ok() { 0 } else { hiccups + 1 };
-            if !is_open || !poll.again().await {
-                return state;
-            }
-        }
+        let has_ended = |state: &TaskState| *state != TaskState::Running;
+        waiter
+            .poll()
+            .until(|| self.task_state(upid), has_ended)
+            .await
     }
 
     /// The last lines of the log: enough to find a cause that lies far above the end.

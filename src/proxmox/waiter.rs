@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::ApiError;
+
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const HICCUPS_TO_SIT_OUT: u32 = 2;
 
 /// One call's patience, shared by all its steps.
 #[derive(Debug, Clone)]
@@ -77,6 +80,29 @@ impl Waiter {
 }
 
 impl Poll<'_> {
+    /// Looks until `is_over` accepts the answer or the waiter has had enough, and gives the last one.
+    /// A few failures in a row are sat out, since a busy node or guest drops the odd request.
+    pub async fn until<T, F: Future<Output = Result<T, ApiError>>>(
+        &self,
+        look: impl Fn() -> F,
+        is_over: impl Fn(&T) -> bool,
+    ) -> Result<T, ApiError> {
+        let mut hiccups = 0;
+        loop {
+            let answer = look().await;
+            hiccups = if answer.is_ok() { 0 } else { hiccups + 1 };
+            let is_final = match &answer {
+                Ok(answer) => is_over(answer),
+                Err(error) => {
+                    hiccups > HICCUPS_TO_SIT_OUT || matches!(error.status(), Some(400..=499))
+                }
+            };
+            if is_final || !self.again().await {
+                return answer;
+            }
+        }
+    }
+
     /// Sleeps until the next look is due. `false` means stop looking.
     pub async fn again(&self) -> bool {
         let remaining = self.waiter.remaining();

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::started;
+use crate::support::cluster::Action;
 use crate::support::site::{accepting_loss, confirmed, with};
 
 fn exec(vmid: u32, command: &str) -> Value {
@@ -96,4 +97,20 @@ fn a_command_that_outlasts_its_timeout_is_not_run_again() {
         )
         .failed(&["timed out", "still be running"]);
     site.cluster.only_write();
+}
+
+#[test]
+fn an_agent_that_is_busy_for_a_moment_is_asked_again() {
+    let (site, client) = started();
+    let busy = Action::fail(500, "qmp command 'guest-exec-status' failed - got timeout");
+    site.cluster
+        .on_first(2, "GET", "/exec-status", busy.clone());
+    client
+        .call("agent_exec", exec(110, "id"))
+        .ok(&["exit code 0"]);
+    site.cluster.on("GET", "/exec-status", busy);
+    client
+        .call("agent_exec", exec(110, "id"))
+        .failed(&["outcome unknown", "got timeout"]);
+    assert_eq!(site.cluster.writes().len(), 2);
 }

@@ -139,6 +139,13 @@ fn a_running_guest_goes_only_where_its_bridges_are() {
 fn an_ha_guest_is_followed_until_it_arrives() {
     let (site, client) = started();
     site.cluster.state().ha_delay = Duration::from_millis(300);
+    // The first look after the request fails, which is no failure of the move.
+    let mut is_due = false;
+    site.cluster.hook(move |request| {
+        is_due |= request.method == "POST";
+        (request.path == "/cluster/resources" && std::mem::take(&mut is_due))
+            .then(|| Action::fail(500, "got timeout"))
+    });
     client
         .call("migrate_guest", migrate(113, "birch"))
         .ok(&["Finished"]);
