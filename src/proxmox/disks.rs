@@ -95,6 +95,41 @@ impl ZpoolDetail {
     }
 }
 
+/// The digits at the end of a partition's name.
+pub fn partition_number(path: &str) -> &str {
+    path.rsplit(|c: char| !c.is_ascii_digit())
+        .next()
+        .unwrap_or_default()
+}
+
+/// The disk or partition that a device name or a link in /dev/disk/by-id stands for.
+pub fn resolve_device<'a>(all: &'a [PhysicalDisk], path: &str) -> Option<&'a PhysicalDisk> {
+    let named = |path: &str| {
+        let has_wwn = |disk: &PhysicalDisk| {
+            !disk.wwn.is_empty()
+                && ["wwn", "nvme"]
+                    .iter()
+                    .any(|bus| path == format!("/dev/disk/by-id/{bus}-{}", disk.wwn))
+        };
+        all.iter()
+            .find(|disk| disk.devpath == path || disk.by_id_link == path || has_wwn(disk))
+    };
+    named(path).filter(|_| !path.is_empty()).or_else(|| {
+        let (link, number) = path.rsplit_once("-part")?;
+        let disk = named(link)?;
+        all.iter()
+            .find(|part| part.parent == disk.devpath && partition_number(&part.devpath) == number)
+    })
+}
+
+/// Whether writing to the device that `one` names would write to `other`, among `all` of a node.
+pub fn devices_overlap(all: &[PhysicalDisk], one: &str, other: &str) -> bool {
+    let both = resolve_device(all, one).zip(resolve_device(all, other));
+    both.is_some_and(|(one, other)| {
+        [&other.devpath, &other.parent].contains(&&one.devpath) || other.devpath == one.parent
+    })
+}
+
 pub fn disks_of(node: &str) -> Endpoint {
     endpoint!("/nodes/{}/disks", node)
 }

@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{Api, ApiError, DeviceLink, NEARLY_FULL, NodeName, Row, StorageId, disks_of};
+use crate::proxmox::{
+    Api, ApiError, DeviceLink, HostPath, NEARLY_FULL, NodeName, Row, StorageId, disks_of,
+};
 use crate::render::{Listing, Raw, Reply, bytes, count, listed, table, usage, when};
 use crate::tool::{Context, OneNode, Tool};
 
@@ -153,15 +155,22 @@ async fn read_thin_pools(api: &Api, node: &str) -> Result<Vec<Row<ThinPool>>, Ap
 async fn plan(cx: Context, input: Manage) -> Result<Plan> {
     let node = cx.api.node_to_change(input.node.clone()).await?;
     match input.action {
-        Action::CreateVg => create(&node, &input, "lvm", "volume group"),
-        Action::CreateThin => Ok(create(&node, &input, "lvmthin", "thin pool")?
+        Action::CreateVg => create(&cx.api, &node, &input, "lvm", "volume group").await,
+        Action::CreateThin => Ok(create(&cx.api, &node, &input, "lvmthin", "thin pool")
+            .await?
             .effect("It gets a volume group of the same name.")),
         Action::DestroyVg => destroy_group(&cx.api, &node, &input).await,
         Action::DestroyThin => destroy_thin_pool(&cx.api, &node, &input).await,
     }
 }
 
-fn create(node: &str, input: &Manage, route: &'static str, what: &str) -> Result<Plan> {
+async fn create(
+    api: &Api,
+    node: &str,
+    input: &Manage,
+    route: &'static str,
+    what: &str,
+) -> Result<Plan> {
     let Manage {
         name, add_storage, ..
     } = input;
@@ -178,6 +187,7 @@ fn create(node: &str, input: &Manage, route: &'static str, what: &str) -> Result
         format!("Create {what} {name} on {device} of {node}"),
         request.post(),
     )
+    .blocked_by(&api.passed_through(node, &[device]).await?)
     .effect("It takes the whole disk. Proxmox refuses one that is in use.")
     .effect(when(
         *add_storage,
@@ -216,7 +226,8 @@ async fn destroy_group(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
         group.lvcount
     ))
     .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
-    .evicting(&tenants))
+    .evicting(&tenants)
+    .blocked_by(&volumes_by_path(api, node, name).await?))
 }
 
 async fn destroy_thin_pool(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
@@ -254,5 +265,21 @@ async fn destroy_thin_pool(api: &Api, node: &str, input: &Manage) -> Result<Plan
     .loses("Every volume and snapshot in it is lost.")
     .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
     .evicting(&tenants)
+    .endangering(&volumes_by_path(api, node, group).await?)
     .note(format!("It holds {}.", bytes(pool.used))))
+}
+
+/// The logical volumes of `group` that guests have as devices.
+async fn volumes_by_path(api: &Api, node: &str, group: &str) -> Result<Vec<HostPath>> {
+    // The device mapper doubles the hyphens within a name, and puts one between the two.
+    let mapped = format!("/dev/mapper/{}-", group.replace('-', "--"));
+    let mut paths = api.host_paths(node).await?;
+    paths.retain(|used| {
+        used.path.starts_with(&format!("/dev/{group}/"))
+            || used
+                .path
+                .strip_prefix(&mapped)
+                .is_some_and(|volume| !volume.starts_with('-'))
+    });
+    Ok(paths)
 }

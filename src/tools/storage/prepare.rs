@@ -116,13 +116,18 @@ pub async fn prepare(
         Err(error) if via == Via::Ssh => return Err(error),
         Err(error) => {
             unchecked.map_or(Ok(()), Err)?;
+            let passed = cx.api.passed_through(&node, &[path]).await?;
+            refuse(
+                passed
+                    .first()
+                    .map(|used| format!("it is passed through: {}", used.label)),
+            )?;
             let needs_ssh = when(
                 action == Action::Wipe,
                 "Proxmox lets no token wipe a disk, so that needs SSH. ",
             );
             let note = format!(
-                "{needs_ssh}SSH is not used, and whether a guest has the disk passed through is \
-                 not checked: {}",
+                "{needs_ssh}SSH is not used, so only what the API shows was checked: {}",
                 error.cause()
             );
             (request.into(), note)

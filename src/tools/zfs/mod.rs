@@ -4,6 +4,7 @@ mod datasets;
 mod health;
 mod listing;
 mod node;
+mod pool_loss;
 mod pools;
 mod properties;
 mod send;

@@ -5,16 +5,14 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pool_loss;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::proxmox::{Api, DeviceLink, NodeName, StorageConfig, StorageId, disks_of};
+use crate::proxmox::{Api, DeviceLink, NodeName, StorageId, disks_of};
 use crate::render::{
     Listing, Reply, bytes, count, facts, inline, listed, table, tally, usage, when,
 };
 use crate::tool::{Context, OneNode};
-
-/// The pool that the installer puts the system on.
-const SYSTEM_POOL: &str = "rpool";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct OnePool {
@@ -134,12 +132,20 @@ pub async fn get(cx: Context, input: OnePool) -> Result<Reply> {
 pub async fn plan(cx: Context, input: Manage) -> Result<Plan> {
     let node = cx.api.node_to_change(input.node.clone()).await?;
     match input.action {
-        Action::Create => create(&node, &input),
-        Action::Destroy => destroy(&cx.api, &node, &input).await,
+        Action::Create => create(&cx.api, &node, &input).await,
+        Action::Destroy => {
+            let Manage {
+                name,
+                cleanup_config,
+                cleanup_disks,
+                ..
+            } = input;
+            pool_loss::plan(&cx.api, &node, &name, cleanup_config, cleanup_disks).await
+        }
     }
 }
 
-fn create(node: &str, input: &Manage) -> Result<Plan> {
+async fn create(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
     let Manage {
         name,
         devices,
@@ -168,6 +174,7 @@ fn create(node: &str, input: &Manage) -> Result<Plan> {
         format!("Create ZFS pool {name} ({raidlevel}) on {node}"),
         request.post(),
     )
+    .blocked_by(&api.passed_through(node, &devices).await?)
     .effect(format!(
         "It takes all of {}. Proxmox refuses a disk that is in use.",
         listed(devices)
@@ -192,74 +199,4 @@ fn disks_needed(raidlevel: &str, disks: usize) -> Option<&'static str> {
         _ => (disks >= 5, "5 disks or more"),
     };
     (!fits).then_some(needed)
-}
-
-async fn destroy(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
-    let name = &*input.name;
-    let pools = api
-        .zpools(node)
-        .await
-        .map_err(|error| Error::unchecked("what the pool holds", error))?;
-    let Some(pool) = pools.iter().find(|pool| pool.name == name) else {
-        return Err(Error::absent(
-            format!("ZFS pool {name} on {node}"),
-            pools.iter().map(|pool| &pool.name),
-        ));
-    };
-    let tenants = api
-        .tenants(node, |storage| is_on_pool(storage, name))
-        .await?;
-    let suspects = suspects(api, node, name).await?;
-    let request = disks_of(node)
-        .at("zfs")
-        .named(name)
-        .flag("cleanup-config", input.cleanup_config)
-        .flag("cleanup-disks", input.cleanup_disks);
-    let plan = Plan::single(
-        format!("Destroy ZFS pool {name} on {node}"),
-        request.delete(),
-    )
-    .blocked_if(
-        name == SYSTEM_POOL,
-        "The installer puts the node's own system on this pool.",
-    )
-    .loses("Every dataset, volume and snapshot in it is lost.")
-    .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
-    .evicting(&tenants)
-    .note(format!("It holds {}.", bytes(pool.alloc)));
-    if suspects.is_empty() {
-        return Ok(plan);
-    }
-    let doubt = format!(
-        "the API does not show mount points, and by their paths these storages may lie on it: \
-         {suspects}."
-    );
-    Ok(plan
-        .effect(format!("More may be lost: {doubt}"))
-        .maybe_touching_others(doubt))
-}
-
-/// Directory storages that would be on the pool if it were mounted at a path such as /mnt/POOL.
-async fn suspects(api: &Api, node: &str, pool: &str) -> Result<String> {
-    let storages = api.storage_configs().await;
-    let storages = storages.map_err(|error| Error::unchecked("what the pool holds", error))?;
-    let named = storages.iter().filter(|storage| {
-        // Proxmox mounts the disks that it formats itself below /mnt/pve.
-        storage.kind == "dir"
-            && storage.is_on(node)
-            && !is_on_pool(storage, pool)
-            && !storage.path.starts_with("/mnt/pve/")
-            && storage.path.split('/').any(|folder| folder == pool)
-    });
-    let named = named.map(|storage| format!("{} ({})", storage.id, storage.path));
-    Ok(inline(&listed(named)))
-}
-
-/// A directory counts if it lies under the pool's default mount point.
-fn is_on_pool(storage: &StorageConfig, pool: &str) -> bool {
-    match storage.kind.as_str() {
-        "zfspool" => storage.pool.split('/').next() == Some(pool),
-        "dir" => storage.path.split('/').nth(1) == Some(pool),
-        _ => false,
-    }
 }

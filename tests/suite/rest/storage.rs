@@ -205,6 +205,70 @@ fn destroying_names_the_guest_disks_that_go_with_it() {
 }
 
 #[test]
+fn what_a_guest_has_by_its_path_is_neither_destroyed_nor_overwritten() {
+    let site = Site::new();
+    let client = site.start(&[("PROXMOX_PROTECTED_GUESTS", "113,213")]);
+    site.cluster.state().guests.remove(&114);
+    let pool = (
+        "zfs_pool_manage",
+        json!({"action": "destroy", "name": "idle"}),
+    );
+    let group = ("lvm_manage", json!({"action": "destroy_vg", "name": "vg0"}));
+    let thin = (
+        "lvm_manage",
+        json!({"action": "destroy_thin", "name": "data", "volume_group": "vg0"}),
+    );
+    let new_pool = (
+        "zfs_pool_manage",
+        json!({"action": "create", "name": "new", "devices": ["/dev/sde"]}),
+    );
+    let new_group = (
+        "lvm_manage",
+        json!({"action": "create_vg", "name": "new", "device": "/dev/sde"}),
+    );
+    let gpt = (
+        "disk_prepare",
+        json!({"action": "init_gpt", "disk": "/dev/sde", "via": "api"}),
+    );
+    for ((tool, arguments), vmid, key, path, why) in [
+        (&pool, 213, "mp0", "/idle/media", "use it by path"),
+        (&pool, 213, "mp0", "/mnt/idle/media", "protected guest: 213"),
+        (&pool, 113, "scsi1", "/dev/zvol/idle/data", "use it by path"),
+        (
+            &group,
+            113,
+            "scsi1",
+            "/dev/mapper/vg0-raw",
+            "use it by path",
+        ),
+        (&thin, 113, "scsi1", "/dev/vg0/raw", "protected guest: 113"),
+        (&new_pool, 113, "scsi1", "/dev/sde", "use it by path"),
+        (&new_group, 113, "scsi1", "/dev/sde", "use it by path"),
+        (&gpt, 113, "scsi1", "/dev/sde", "passed through"),
+    ] {
+        site.cluster.state().guest(vmid).set(key, path);
+        client
+            .call(tool, accepting_loss(on_alder(arguments.clone())))
+            .refused(&[why, &format!("{path} as {key}")]);
+        site.cluster.state().guest(vmid).config.remove(key);
+    }
+    site.cluster.assert_no_writes();
+
+    site.cluster
+        .state()
+        .guest(113)
+        .set("scsi1", "/dev/mapper/vg0--old-raw");
+    client
+        .call(group.0, accepting_loss(on_alder(group.1)))
+        .ok(&[]);
+    site.cluster
+        .on("GET", "/213/config", Action::fail(500, "got timeout"));
+    client
+        .call(pool.0, accepting_loss(on_alder(pool.1)))
+        .refused(&["could not check"]);
+}
+
+#[test]
 fn a_directory_that_may_lie_on_a_pool_is_named() {
     let site = Site::new();
     let client = site.start(&[("PROXMOX_PROTECTED_GUESTS", "110")]);

@@ -3,9 +3,10 @@
 use futures_util::future::try_join;
 use serde::Deserialize;
 
-use super::target::{Target, in_pool, partition_number};
+use super::target::{Target, in_pool};
 use crate::error::Result;
 use crate::inspect::{Backing, Configs, look_up, unexpected};
+use crate::proxmox::partition_number;
 use crate::ssh::{Machine, Query, Ssh};
 
 const DESCRIBE: &str = concat!(

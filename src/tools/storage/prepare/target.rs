@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use crate::error::{Error, Result};
-use crate::proxmox::{Api, LvmEntry, PhysicalDisk};
+use crate::proxmox::{Api, LvmEntry, PhysicalDisk, devices_overlap, resolve_device};
 use crate::render::{bytes, inline, listed, when};
 
 pub struct Target {
@@ -27,7 +27,7 @@ impl Target {
         let listing = api.block_devices(node).await;
         let all =
             listing.map_err(|error| Error::unchecked(&format!("the disks of {node}"), error))?;
-        let device = resolve(&all, path).cloned().ok_or_else(|| {
+        let device = resolve_device(&all, path).cloned().ok_or_else(|| {
             let disks = all
                 .iter()
                 .filter(|disk| disk.parent.is_empty())
@@ -42,10 +42,7 @@ impl Target {
 
     /// Whether writing to the target would write to the device that `path` names.
     pub fn overlaps(&self, path: &str) -> bool {
-        resolve(&self.all, path).is_some_and(|other| {
-            [&other.devpath, &other.parent].contains(&&self.device.devpath)
-                || other.devpath == self.device.parent
-        })
+        devices_overlap(&self.all, &self.device.devpath, path)
     }
 
     /// `/dev/sdb (ST8000VN004, serial WWZ0A002, 7.3 TiB)`: enough to tell it from its neighbours.
@@ -145,7 +142,8 @@ impl Target {
                 .filter(|name| name.starts_with("/dev/"));
             if paths.clone().any(|path| self.overlaps(path)) {
                 holders.known = Some(in_pool(&pool.name));
-            } else if let Some(path) = paths.find(|path| resolve(&self.all, path).is_none()) {
+            } else if let Some(path) = paths.find(|path| resolve_device(&self.all, path).is_none())
+            {
                 holders.doubt = doubt(Error::failed(inline(&format!(
                     "Only SSH can tell which disk is {path} of pool {}.",
                     pool.name
@@ -167,33 +165,6 @@ impl Target {
 
 pub fn in_pool(pool: &str) -> String {
     format!("it belongs to the imported ZFS pool {pool}")
-}
-
-/// The digits at the end of a partition's name.
-pub fn partition_number(path: &str) -> &str {
-    path.rsplit(|c: char| !c.is_ascii_digit())
-        .next()
-        .unwrap_or_default()
-}
-
-/// The disk or partition that a device name or a link in /dev/disk/by-id stands for.
-fn resolve<'a>(all: &'a [PhysicalDisk], path: &str) -> Option<&'a PhysicalDisk> {
-    let named = |path: &str| {
-        let has_wwn = |disk: &PhysicalDisk| {
-            !disk.wwn.is_empty()
-                && ["wwn", "nvme"]
-                    .iter()
-                    .any(|bus| path == format!("/dev/disk/by-id/{bus}-{}", disk.wwn))
-        };
-        all.iter()
-            .find(|disk| disk.devpath == path || disk.by_id_link == path || has_wwn(disk))
-    };
-    named(path).filter(|_| !path.is_empty()).or_else(|| {
-        let (link, number) = path.rsplit_once("-part")?;
-        let disk = named(link)?;
-        all.iter()
-            .find(|part| part.parent == disk.devpath && partition_number(&part.devpath) == number)
-    })
 }
 
 fn label(device: &PhysicalDisk) -> String {
