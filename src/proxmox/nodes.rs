@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Api, ApiError, NodeName, Row, endpoint};
 use crate::error::{Error, Result};
-use crate::render::listed;
+use crate::render::{listed, when};
 
 /// How long one node may hold up a report on all of them.
 pub const NODE_PATIENCE: Duration = Duration::from_secs(4);
@@ -64,6 +64,7 @@ impl<T> Gathered<T> {
             found: Vec::new(),
             gaps: Vec::new(),
         };
+        let is_slow = matches!(answers.first(), Some((_, Err(ApiError::Slow(_)))));
         for (label, answer) in answers {
             match answer {
                 Ok(found) => gathered.found.push(found),
@@ -71,7 +72,9 @@ impl<T> Gathered<T> {
             }
         }
         match gathered.gaps.first() {
-            Some(gap) if gathered.found.is_empty() => Err(Error::failed(gap)),
+            Some(gap) if gathered.found.is_empty() => Err(Error::failed(
+                gap.clone() + &when(is_slow, ". Name it in the call to wait longer."),
+            )),
             _ => Ok(gathered),
         }
     }

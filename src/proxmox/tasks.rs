@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::lenient::decode_bytes;
 use super::{Api, ApiError, Endpoint, Upid, Waiter, endpoint};
+use crate::render::shorten;
 
 /// How many lines from the end of a log are searched for errors.
 const SEARCHED_LINES: u64 = 50_000;
@@ -164,25 +165,23 @@ impl Api {
 }
 
 impl TaskLog {
+    pub fn without_last(mut self, count: usize) -> Self {
+        self.lines.truncate(self.lines.len().saturating_sub(count));
+        self.total = self.total.saturating_sub(count as u64);
+        self
+    }
+
+    /// The last lines of an excerpt.
+    pub fn end(&self, tail: usize, max_chars: usize) -> Vec<String> {
+        let newest_first = self.lines.iter().rev().take(tail).map(show);
+        let mut end: Vec<_> = newest_first.take_while(within(max_chars * 3 / 4)).collect();
+        end.reverse();
+        end
+    }
+
     /// The last `tail` lines, after the errors and warnings from further up, within `max_chars`.
     pub fn excerpt(&self, tail: usize, max_chars: usize) -> String {
-        let show = |line: &LogLine| crate::render::shorten(&line.text, 500).into_owned();
-        let within = |budget: usize| {
-            let mut used = 0;
-            move |line: &String| {
-                used += line.chars().count() + 1;
-                used <= budget
-            }
-        };
-        let mut end: Vec<_> = self
-            .lines
-            .iter()
-            .rev()
-            .take(tail)
-            .map(show)
-            .take_while(within(max_chars * 3 / 4))
-            .collect();
-        end.reverse();
+        let end = self.end(tail, max_chars);
         let above = self
             .lines
             .get(..self.lines.len() - end.len())
@@ -208,6 +207,18 @@ impl TaskLog {
         }
         lines.extend(end);
         lines.join("\n")
+    }
+}
+
+fn show(line: &LogLine) -> String {
+    shorten(&line.text, 500).into_owned()
+}
+
+fn within(budget: usize) -> impl FnMut(&String) -> bool {
+    let mut used = 0;
+    move |line| {
+        used += line.chars().count() + 1;
+        used <= budget
     }
 }
 

@@ -112,10 +112,14 @@ impl Transport {
             match result {
                 Err(ApiError::NotSent(why)) => unreachable.push(why),
                 result => {
-                    // A host that hangs has the next one take over from here on.
-                    let hangs = matches!(result, Err(ApiError::TimedOut(_)));
+                    // A host that hangs, or drops a read, has the next one take over from here on.
+                    let is_unwell = match result {
+                        Err(ApiError::TimedOut(_)) => true,
+                        Err(ApiError::Lost(_)) => method == Method::GET,
+                        _ => false,
+                    };
                     self.current_host.store(
-                        (index + usize::from(hangs)) % hosts.len(),
+                        (index + usize::from(is_unwell)) % hosts.len(),
                         Ordering::Relaxed,
                     );
                     unreachable.iter().for_each(|why| tracing::warn!("{why}"));

@@ -10,6 +10,8 @@ use super::ApiError;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const HICCUPS_TO_SIT_OUT: u32 = 2;
+/// How far a slow answer may carry a wait past its limit. A wait of 50 s still ends within 60 s.
+const OVERTIME: Duration = Duration::from_secs(6);
 
 /// One call's patience, shared by all its steps.
 #[derive(Debug, Clone)]
@@ -89,7 +91,7 @@ impl Poll<'_> {
     ) -> Result<T, ApiError> {
         let mut hiccups = 0;
         loop {
-            let answer = look().await;
+            let answer = self.in_time(look()).await;
             hiccups = if answer.is_ok() { 0 } else { hiccups + 1 };
             let is_final = match &answer {
                 Ok(answer) => is_over(answer),
@@ -101,6 +103,17 @@ impl Poll<'_> {
                 return answer;
             }
         }
+    }
+
+    async fn in_time<T>(
+        &self,
+        look: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        if self.waiter.limit.is_zero() {
+            return look.await;
+        }
+        let answer = tokio::time::timeout(self.waiter.remaining() + OVERTIME, look).await;
+        answer.unwrap_or(Err(ApiError::Slow(self.waiter.limit + OVERTIME)))
     }
 
     /// Sleeps until the next look is due. `false` means stop looking.

@@ -286,6 +286,17 @@ fn the_next_host_takes_over_when_the_first_goes_away() {
 }
 
 #[test]
+fn a_read_that_one_host_drops_goes_to_the_next() {
+    let (site, flaky) = (Site::new(), Cluster::start());
+    flaky.on("GET", "", Action::Drop);
+    let hosts = format!("{},{}", flaky.address(), site.cluster.address());
+    site.start(&[("PROXMOX_HOST", &hosts)])
+        .call("list_nodes", json!({}))
+        .ok(&["alder"]);
+    assert_eq!(flaky.requests().len(), 1);
+}
+
+#[test]
 fn every_unreachable_host_is_named() {
     let [(_one, first), (_other, second)] = [dead_address(), dead_address()];
     let site = Site::new();

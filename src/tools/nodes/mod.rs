@@ -46,6 +46,7 @@ pub fn tools() -> Vec<Tool> {
             tasks::log,
         )
         .needs(&["Sys.Audit"])
+        .paged()
         .waits(),
     ]
 }

@@ -38,8 +38,8 @@ pub struct Log {
 pub async fn list(cx: Context, input: List) -> Result<Reply> {
     // A node keeps about a thousand tasks. Reading them all makes the tallies and the paging exact.
     const WHOLE_HISTORY: usize = 5000;
-    let covers_cluster = input.node.is_none();
     let nodes = cx.api.nodes_to_cover(input.node).await?;
+    let covers_cluster = nodes.found.len() > 1;
     let asks = nodes.found.iter().map(|node| {
         let tasks = task_list(node, WHOLE_HISTORY)
             .maybe("typefilter", input.typefilter.as_ref())
@@ -136,7 +136,10 @@ pub async fn log(cx: Context, Log { upid, limit, .. }: Log) -> Result<Reply> {
     cx.waiter
         .report(format!("Waiting for {} on {}", upid.kind(), upid.node()));
     let state = cx.api.await_task(&upid, &cx.waiter).await?;
-    let log = cx.api.task_log(&upid).await?;
+    let offset = cx.view.offset;
+    let log = cx.api.task_log(&upid).await?.without_last(offset);
+    let (room, total) = (MAX_CHARS - 1500, log.total as usize + offset);
+    let read = offset + log.end(limit, room).len();
     let state = match state {
         TaskState::Running => "is still running".to_owned(),
         TaskState::Finished if upid.is_ha_request() => "has handed its request to the HA manager; \
@@ -157,6 +160,14 @@ pub async fn log(cx: Context, Log { upid, limit, .. }: Log) -> Result<Reply> {
             upid.kind(),
             upid.node()
         )),
-        fence(&log.excerpt(limit, MAX_CHARS - 1500)),
+        when(
+            offset > 0,
+            format!("Without its last {}:", count(offset, "line")),
+        ),
+        fence(&log.excerpt(limit, room)),
+        when(
+            read < total && read > offset,
+            format!("For earlier lines, go on with offset={read}."),
+        ),
     ]))
 }

@@ -75,6 +75,18 @@ fn a_task_that_cannot_be_polled_keeps_its_upid() {
 }
 
 #[test]
+fn a_poll_that_hangs_does_not_outlast_the_wait() {
+    let (site, client) = Site::started();
+    site.cluster.on("GET", ":/status", Action::Hang);
+    client
+        .call(
+            "vm_power",
+            with(&awaited(start(111)), json!({"wait_seconds": 1})),
+        )
+        .failed(&["no answer within 7s", "UPID:birch"]);
+}
+
+#[test]
 fn an_ha_request_is_followed_until_the_guest_gets_there() {
     let (site, client) = Site::started();
     site.cluster.state().ha_delay = FOREVER;
@@ -146,6 +158,14 @@ fn a_log_shows_its_end_and_the_errors_from_further_up() {
         .call("get_task_log", json!({"upid": upid}))
         .says(&["yedek alanı dolu", "block 3999 ", "TASK ERROR: job errors"])
         .omits(&["block 7 "]);
+    let page = |offset| client.call("get_task_log", json!({"upid": upid, "offset": offset}));
+    page(0)
+        .ok(&["block 3801 ", "offset=200."])
+        .omits(&["block 3800 "]);
+    page(200)
+        .ok(&["block 3800 ", "offset=400."])
+        .omits(&["block 3801 "]);
+    page(3900).ok(&["block 0 "]).omits(&["offset="]);
 }
 
 #[test]
