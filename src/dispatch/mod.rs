@@ -130,10 +130,12 @@ impl Dispatcher {
             missing_flags: &plan.missing_flags,
             obstacles: &plan.obstacles,
         };
+        let fingerprint = Fingerprint::of(tool.name, &arguments, &plan);
+        let approval: Approval = approval_of(&fingerprint);
         if controls.dry_run {
             return cx
                 .view
-                .account(self.preview(&plan, case, policy))
+                .account(self.preview(&plan, case, case.forecast(policy, approval)))
                 .map(Response::Reply);
         }
         if plan.steps.is_empty() && plan.obstacles.is_empty() && plan.epilogue.is_none() {
@@ -147,8 +149,6 @@ impl Dispatcher {
                 .map(Response::Reply);
         }
 
-        let fingerprint = Fingerprint::of(tool.name, &arguments, &plan);
-        let approval: Approval = approval_of(&fingerprint);
         cx.journal.approval = approval.verdict();
         match case.decide(policy, controls.consent, approval) {
             Decision::AskOperator => self
@@ -175,8 +175,8 @@ impl Dispatcher {
         }
     }
 
-    fn preview(&self, plan: &Plan, case: Case<'_>, policy: &Policy) -> Reply {
-        let objections = case.objections(policy).join(" ");
+    fn preview(&self, plan: &Plan, case: Case<'_>, refusal: Option<String>) -> Reply {
+        let objections = refusal.unwrap_or_default();
         let flags = case.flags_needed(Consent::default()).unwrap_or_default();
         let labels: Vec<_> = plan.steps.iter().map(|step| &step.label).collect();
         Reply::of([

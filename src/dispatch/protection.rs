@@ -18,7 +18,8 @@ pub async fn enforce(plan: &mut Plan, protected: &ProtectedGuests, api: &Api) {
     if let Some(why) = &plan.blind_spot {
         plan.obstacles.push(format!(
             "It may touch a protected guest (PROXMOX_PROTECTED_GUESTS), and that cannot be ruled \
-             out: {why}"
+             out: {}.",
+            why.trim_end_matches('.')
         ));
     }
     let optional = plan.steps.iter().filter_map(|step| step.optional_for);

@@ -71,7 +71,7 @@ impl Approval {
 
 impl Case<'_> {
     /// What stands in the way and no argument removes, each as a sentence.
-    pub fn objections(&self, policy: &Policy) -> Vec<String> {
+    fn objections(&self, policy: &Policy) -> Vec<String> {
         let read_only = policy
             .read_only
             .then(|| "The server is read-only (PROXMOX_READ_ONLY).".to_owned());
@@ -96,6 +96,30 @@ impl Case<'_> {
         (!flags.is_empty()).then(|| flags.join(" and "))
     }
 
+    /// Why a real run would be refused, whatever its flags.
+    pub fn forecast(&self, policy: &Policy, approval: Approval) -> Option<String> {
+        let consent = Consent {
+            confirm: true,
+            i_understand_data_loss: true,
+        };
+        let flagged = Self {
+            missing_flags: &[],
+            ..*self
+        };
+        match flagged.decide(policy, consent, approval) {
+            Decision::Refuse(why) => Some(why),
+            Decision::Pass(_) | Decision::AskOperator => None,
+        }
+    }
+
+    fn needs_approval(&self, policy: &Policy) -> bool {
+        match policy.approval {
+            ApprovalMode::Off => false,
+            ApprovalMode::Destructive => self.risk > Risk::Change,
+            ApprovalMode::All => true,
+        }
+    }
+
     pub fn decide(&self, policy: &Policy, consent: Consent, approval: Approval) -> Decision {
         let mut reasons = self.objections(policy);
         if let Some(flags) = self.flags_needed(consent) {
@@ -109,11 +133,7 @@ impl Case<'_> {
         if !reasons.is_empty() {
             return Decision::Refuse(reasons.join(" "));
         }
-        let needs_approval = match policy.approval {
-            ApprovalMode::Off => false,
-            ApprovalMode::Destructive => self.risk > Risk::Change,
-            ApprovalMode::All => true,
-        };
+        let needs_approval = self.needs_approval(policy);
         let why_not = match approval {
             Approval::NotAsked if needs_approval => return Decision::AskOperator,
             Approval::CannotAsk if needs_approval && policy.approval_required => {

@@ -137,6 +137,9 @@ fn approval_can_be_switched_off_or_made_a_condition() {
         cannot_ask
             .call("snapshot", delete_golden())
             .refused(&["PROXMOX_APPROVAL_REQUIRED"]);
+        cannot_ask
+            .call("snapshot", with(&delete_golden(), json!({"dry_run": true})))
+            .ok(&["would be refused", "PROXMOX_APPROVAL_REQUIRED"]);
         site.cluster.assert_no_writes();
         cannot_ask.call("vm_power", start_ci()).ok(&[]);
 
