@@ -110,8 +110,12 @@ impl Plan {
         self
     }
 
-    pub fn blocked_if(mut self, condition: bool, obstacle: impl Into<String>) -> Self {
-        add(&mut self.obstacles, condition.then(|| obstacle.into()));
+    pub fn blocked_if(self, condition: bool, obstacle: impl Into<String>) -> Self {
+        self.blocked(condition.then(|| obstacle.into()))
+    }
+
+    pub fn blocked(mut self, obstacle: Option<String>) -> Self {
+        add(&mut self.obstacles, obstacle);
         self
     }
 

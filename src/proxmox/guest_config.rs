@@ -45,11 +45,12 @@ impl GuestConfig {
         self.get("protection") == "1"
     }
 
-    /// The disk at `key`, or an error that lists those there are.
+    /// The disk or cloud-init drive at `key`, or an error that lists those there are.
     pub fn disk(&self, key: &str) -> Result<Disk<'_>> {
-        self.disks()
+        let disks = || self.drives().filter(|drive| !drive.is_optical());
+        disks()
             .find(|disk| disk.key == key)
-            .ok_or_else(|| Error::absent(format!("Disk {key}"), self.disks().map(Disk::label)))
+            .ok_or_else(|| Error::absent(format!("Disk {key}"), disks().map(Disk::label)))
     }
 
     /// Detached disks are included; CD-ROM drives are not.

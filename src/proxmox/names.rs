@@ -183,6 +183,14 @@ impl GuestKind {
         }
     }
 
+    /// The content type of its disks.
+    pub fn content(self) -> &'static str {
+        match self {
+            Self::Qemu => "images",
+            Self::Lxc => "rootdir",
+        }
+    }
+
     /// As people say it.
     pub fn label(self) -> &'static str {
         match self {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Api, ApiError, Endpoint, Row, endpoint};
-use crate::render::listed;
+use crate::render::{inline, listed};
 
 /// The share from which a storage counts as nearly full.
 pub const NEARLY_FULL: f64 = 0.85;
@@ -64,6 +64,10 @@ impl StorageConfig {
 
     pub fn holds(&self, content: &str) -> bool {
         has_item(&self.content, content)
+    }
+
+    pub fn takes(&self, content: &str, node: &str) -> bool {
+        !self.disable && self.holds(content) && self.is_on(node)
     }
 
     /// Where its data really is.
@@ -145,6 +149,29 @@ pub fn has_item(list: &str, item: &str) -> bool {
     list.split(',').any(|listed| listed.trim() == item)
 }
 
+/// Why the storage `id` cannot take `content` on `node`, with those among `storages` that can.
+pub fn misfit(
+    storages: &[Row<StorageConfig>],
+    id: &str,
+    node: &str,
+    content: &str,
+) -> Option<String> {
+    let fitting = storages
+        .iter()
+        .filter(|storage| storage.takes(content, node));
+    let ids: Vec<_> = fitting.map(|storage| storage.id.as_str()).collect();
+    (!storages.is_empty() && !ids.contains(&id)).then(|| {
+        let others = if ids.is_empty() {
+            "none".to_owned()
+        } else {
+            inline(&listed(ids))
+        };
+        format!(
+            "No storage {id} takes the content type {content} on {node}. Those that do: {others}."
+        )
+    })
+}
+
 pub fn storage_on(node: &str, storage: &str) -> Endpoint {
     endpoint!("/nodes/{}/storage/{}", node, storage)
 }
@@ -155,6 +182,11 @@ impl Api {
         let mut storages: Vec<Row<StorageConfig>> = self.get(endpoint!("/storage")).await?;
         storages.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(storages)
+    }
+
+    /// Only an early word: Proxmox checks this too, so a list that cannot be read is passed over.
+    pub async fn storage_misfit(&self, id: &str, node: &str, content: &str) -> Option<String> {
+        misfit(&self.storage_configs().await.ok()?, id, node, content)
     }
 
     /// Whether the token sees every volume of `storage`. Proxmox silently leaves out those that it may not touch.

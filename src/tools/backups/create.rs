@@ -6,8 +6,8 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{
-    Api, ApiError, Guest, KEEP_ALL, NodeName, StorageConfig, StorageId, Vmid, Volume, endpoint,
-    most_kept, prunes, storage_on,
+    Api, ApiError, Guest, KEEP_ALL, NodeName, StorageId, Vmid, Volume, endpoint, misfit, most_kept,
+    prunes, storage_on,
 };
 use crate::render::{count, when};
 use crate::tool::Context;
@@ -58,7 +58,8 @@ pub async fn plan(
         // Left out, it would be 1.
         .flag("remove", prune)
         .maybe("prune-backups", lifts_limit.then_some(KEEP_ALL));
-    let interrupts = mode != "snapshot" && guest.status != "stopped";
+    // The cluster's list still says "stopped" for some seconds after a start.
+    let interrupts = mode != "snapshot" && cx.api.guest_status(&guest).await?.is_running();
     let plan = Plan::single(format!("Back up {guest} to {storage}"), request.post())
         .touching((prune || interrupts).then_some(guest.vmid))
         .effect(when(
@@ -82,7 +83,12 @@ pub async fn plan(
 
 impl<'a> Series<'a> {
     async fn find(api: &'a Api, guest: &'a Guest, storage: &'a str) -> Result<Self> {
-        let config = backup_storage(api, &guest.node, storage).await?;
+        // Proxmox checks the storage too, so a list that cannot be read is passed over.
+        let storages = api.storage_configs().await.unwrap_or_default();
+        if let Some(why) = misfit(&storages, storage, &guest.node, "backup") {
+            return Err(Error::failed(why));
+        }
+        let config = storages.iter().find(|config| config.id == storage);
         let retention = match config.and_then(|config| config.retention()) {
             Some(own) => Ok(own),
             None => api.default_retention(&guest.node, storage).await,
@@ -148,20 +154,5 @@ impl<'a> Series<'a> {
             _ => String::new(),
         };
         Ok(plan.effects(backups.iter().map(fate)))
-    }
-}
-
-/// Only an early word: Proxmox checks this too, so a list that cannot be read is passed over.
-async fn backup_storage(api: &Api, node: &str, id: &str) -> Result<Option<StorageConfig>> {
-    let storages = api.storage_configs().await.unwrap_or_default();
-    let fitting = storages
-        .iter()
-        .filter(|storage| !storage.disable && storage.holds("backup") && storage.is_on(node));
-    match fitting.clone().find(|storage| storage.id == id) {
-        None if !storages.is_empty() => Err(Error::absent(
-            format!("A backup storage {id} on {node}"),
-            fitting.map(|storage| &storage.id),
-        )),
-        found => Ok(found.map(|storage| StorageConfig::clone(storage))),
     }
 }

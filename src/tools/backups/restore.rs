@@ -71,6 +71,7 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         .flag_if("unique", has_twin)
         .flag_if("start", input.start_after_restore);
     let unreadable = saved
+        .as_ref()
         .err()
         .map(|error| format!("The archive could not be read on {node}. {error}"))
         .unwrap_or_default();
@@ -91,12 +92,20 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
                 .note(unreadable),
         };
     let plan = plan
-        .effects(storage.map(|storage| format!("The disks go to {storage}.")))
+        .effects(
+            storage
+                .as_ref()
+                .map(|storage| format!("The disks go to {storage}.")),
+        )
         .effect(when(
             has_twin,
             "It gets new MAC addresses, since the original still exists. A static IP address \
              stays the same.",
         ));
+    let plan = match (&saved, kind) {
+        (Ok(saved), GuestKind::Lxc) => with_container_caveats(plan, saved, storage.as_deref()),
+        _ => plan,
+    };
     Ok(if input.start_after_restore {
         plan.then(|api, waiter| async move { api.confirm_start(&restored, &waiter).await })
     } else {
@@ -157,6 +166,22 @@ async fn overwrite(api: &Api, plan: Plan, guest: &Guest, kind: GuestKind) -> Res
             config.has_protection(),
             format!("{} has Proxmox's protection flag set.", guest.label()),
         ))
+}
+
+/// What a token cannot bring back as the archive has it. All volumes go to the one `storage`.
+fn with_container_caveats(plan: Plan, saved: &GuestConfig, storage: Option<&str>) -> Plan {
+    let mounts = saved.disks().filter(|disk| disk.key.starts_with("mp"));
+    let (bound, volumes): (Vec<_>, Vec<_>) = mounts.partition(|disk| disk.storage().is_none());
+    let bound = inline(&listed(bound.into_iter().map(Disk::label)));
+    let moved = volumes.into_iter().filter(|disk| disk.storage() != storage);
+    let moved = listed(moved.map(Disk::label));
+    let raw = listed(saved.0.keys().filter(|key| key.starts_with("lxc.")));
+    plan.effect(when(!moved.is_empty(), format!("That includes these, which were on another storage: {moved}.")))
+        .effect(when(!raw.is_empty(), format!("Proxmox drops the raw settings, which only root may restore: {raw}.")))
+        .blocked_if(
+            !bound.is_empty(),
+            format!("No token may restore a bind mount or a device: {bound}. Run `pct restore` as root on the node."),
+        )
 }
 
 /// The guest's config as the archive has it, without its snapshot sections.

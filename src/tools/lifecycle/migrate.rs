@@ -7,7 +7,7 @@ use super::mobility::Mobility;
 use super::targets::Cluster;
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::proxmox::{NodeName, StorageId, Vmid, pick};
+use crate::proxmox::{NodeName, StorageId, Vmid, misfit, pick};
 use crate::render::{inline, listed, when};
 use crate::tool::Context;
 
@@ -79,6 +79,7 @@ pub async fn plan(cx: Context, input: Migration) -> Result<Plan> {
             !blockers.is_empty(),
             format!("{label} cannot move: {}.", inline(&blockers.join("; "))),
         )
+        .blocked(storage.and_then(|id| misfit(&cluster.storages, id, name, guest.kind().content())))
         .blocked_if(
             storage.is_some() && !guest.hastate.is_empty(),
             "The HA manager moves this guest, and would ignore storage.",

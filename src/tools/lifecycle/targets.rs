@@ -36,7 +36,7 @@ pub struct Cluster {
     pub nodes: Vec<Row<Node>>,
     /// What could not be looked up. Proxmox still checks each move itself.
     pub gaps: Vec<String>,
-    storages: Vec<Row<StorageConfig>>,
+    pub storages: Vec<Row<StorageConfig>>,
     spaces: Vec<Space>,
     replications: Option<Vec<Replication>>,
     /// By node, the bridges and SDN networks that the token may see.

@@ -77,6 +77,7 @@ impl Source {
         match self {
             Self::Template(template) => {
                 let config = api.guest_config(template).await?;
+                let misfit = misfit(api, order, &vm.node).await;
                 let local = match vm.node == template.node {
                     true => String::new(),
                     false => local_storages(api, &config, order).await,
@@ -105,6 +106,7 @@ impl Source {
                             template.label()
                         ),
                     )
+                    .blocked(misfit)
                     .blocked_if(
                         !local.is_empty(),
                         format!(
@@ -162,6 +164,7 @@ impl Source {
                         format!("Make VM {} and import the image to {storage}", vm.vmid),
                         write,
                     ))
+                    .blocked(misfit(api, order, node).await)
                     .blocked_if(
                         *is_missing,
                         format!(
@@ -173,6 +176,11 @@ impl Source {
             }
         }
     }
+}
+
+async fn misfit(api: &Api, order: &Order, node: &str) -> Option<String> {
+    api.storage_misfit(order.storage.as_deref()?, node, "images")
+        .await
 }
 
 /// Those among the template's and the clone's that are known not to be shared. Proxmox checks this too.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Target;
+use super::{Target, snapshots};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{GuestName, SnapshotName, StorageId, Vmid};
@@ -54,6 +54,18 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         input.newid
     );
     let needs_snapshot = !source.is_vm() && status.is_running() && input.snapname.is_none();
+    let misfit = match &input.target_storage {
+        Some(id) => {
+            cx.api
+                .storage_misfit(id, &source.node, source.kind().content())
+                .await
+        }
+        None => None,
+    };
+    let absence = match &input.snapname {
+        Some(name) => snapshots::find(&source, &cx.api.snapshots(&source).await?, name).err(),
+        None => None,
+    };
     let request = source
         .endpoint()
         .at("clone")
@@ -65,6 +77,8 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         .maybe("description", input.description);
     Ok(Plan::single(summary, request.post())
         .touching([input.newid.0])
+        .blocked(misfit)
+        .blocked(absence.map(|error| error.cause().to_owned()))
         .blocked_if(
             needs_snapshot,
             "A running container is cloned only from a snapshot: pass snapname, or stop it.",

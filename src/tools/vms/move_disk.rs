@@ -37,6 +37,10 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
     } else {
         Vec::new()
     };
+    let misfit = cx
+        .api
+        .storage_misfit(&input.target_storage, &guest.node, guest.kind().content())
+        .await;
     let (route, key) = if guest.is_vm() {
         ("move_disk", "disk")
     } else {
@@ -58,6 +62,7 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         request.post(),
     )
     .touching([guest.vmid])
+    .blocked(misfit)
     .blocked_if(
         !guest.is_vm() && status.is_running(),
         "The container is running, and must be stopped for its volume to move.",

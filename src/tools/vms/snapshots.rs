@@ -182,7 +182,7 @@ fn taken(snapshot: &Snapshot) -> String {
     )
 }
 
-fn find<'a>(guest: &Guest, snapshots: &'a Snapshots, name: &str) -> Result<&'a Snapshot> {
+pub fn find<'a>(guest: &Guest, snapshots: &'a Snapshots, name: &str) -> Result<&'a Snapshot> {
     let mut all = snapshots.all.iter().map(|snapshot| &**snapshot);
     let names = all.clone().map(|snapshot| &snapshot.name);
     all.find(|snapshot| snapshot.name == name)

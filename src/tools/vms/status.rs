@@ -113,10 +113,7 @@ async fn live_state(api: &Api, guest: &Guest) -> String {
         .await
     {
         Ok(status) => status.state().to_owned(),
-        Err(_) => format!(
-            "{} when last reported; its node does not answer",
-            guest.status
-        ),
+        Err(error) => format!("{} when last reported. {error}", guest.status),
     }
 }
 

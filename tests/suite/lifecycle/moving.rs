@@ -89,6 +89,14 @@ fn a_move_that_cannot_work_is_refused_with_the_way_round() {
     client
         .call("migrate_guest", elsewhere(113))
         .refused(&["HA manager"]);
+    for storage in ["vault", "nope"] {
+        client
+            .call(
+                "migrate_guest",
+                with(&migrate(114, "birch"), json!({"storage": storage})),
+            )
+            .refused(&["Those that do: filer, flash."]);
+    }
     site.cluster.assert_no_writes();
 
     client

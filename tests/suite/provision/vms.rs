@@ -180,6 +180,10 @@ fn bad_input_is_refused_before_anything_is_made() {
         (json!({"template_vmid": 213}), "container"),
         (json!({"vmid": 110}), "taken"),
         (
+            json!({"storage": "vault"}),
+            "Those that do: filer, flash, thin",
+        ),
+        (
             json!({"node": "birch"}),
             "only on shared storage, and this is not: flash",
         ),

@@ -131,6 +131,49 @@ fn a_retention_that_is_used_up_is_lifted_or_explained() {
 }
 
 #[test]
+fn a_guest_that_has_only_just_started_is_not_stopped_for_a_backup() {
+    let site = Site::new();
+    let client = site.start(&[("PROXMOX_PROTECTED_GUESTS", "110")]);
+    let stale = json!([{"vmid": 110, "type": "qemu", "node": "alder", "status": "stopped"}]);
+    site.cluster
+        .on("GET", "/cluster/resources", Action::Data(stale));
+    client
+        .call(
+            "create_backup",
+            confirmed(json!({"vmid": 110, "mode": "stop"})),
+        )
+        .refused(&["protected", "interrupted"]);
+}
+
+#[test]
+fn a_containers_preview_says_what_does_not_come_back_as_it_was() {
+    let (site, client) = Site::started();
+    let preview = || {
+        client.call(
+            "restore_backup",
+            with(&restore(&site, 213, 300), json!({"dry_run": true})),
+        )
+    };
+    site.cluster
+        .state()
+        .guest(213)
+        .set("mp0", "filer:213/vm-213-disk-1.raw,mp=/a,size=4T")
+        .set("lxc.apparmor.profile", "unconfined");
+    preview()
+        .ok(&[
+            "To carry it out",
+            "another storage: mp0 (filer:",
+            "lxc.apparmor.profile",
+        ])
+        .omits(&["rootfs ("]);
+    site.cluster
+        .state()
+        .guest(213)
+        .set("mp1", "/srv/media,mp=/media");
+    preview().ok(&["would be refused", "mp1 (/srv/media)", "pct restore"]);
+}
+
+#[test]
 fn pruning_is_previewed_by_the_retention_that_holds() {
     let (site, client) = Site::started();
     let preview = || {

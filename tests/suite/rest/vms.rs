@@ -231,3 +231,37 @@ fn a_disk_moves_by_the_endpoint_of_its_guest_type() {
     move_disk(210, "rootfs", false).failed(&["running"]);
     move_disk(114, "sata3", true).failed(&["sata3"]);
 }
+
+#[test]
+fn a_preview_promises_no_storage_or_snapshot_that_is_not_there() {
+    let (_site, client) = Site::started();
+    for (tool, arguments, says) in [
+        (
+            "move_disk",
+            json!({"disk": "scsi0", "target_storage": "nope"}),
+            "No storage nope",
+        ),
+        (
+            "move_disk",
+            json!({"disk": "ide2", "target_storage": "thin"}),
+            "To carry it out",
+        ),
+        (
+            "clone_vm",
+            json!({"newid": 300, "full": true, "target_storage": "vault"}),
+            "No storage vault",
+        ),
+        (
+            "clone_vm",
+            json!({"newid": 300, "snapname": "nope"}),
+            "Snapshot nope of VM 900",
+        ),
+    ] {
+        client
+            .call(
+                tool,
+                with(&json!({"vmid": 900, "dry_run": true}), arguments),
+            )
+            .ok(&[says]);
+    }
+}
