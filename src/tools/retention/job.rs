@@ -11,7 +11,7 @@ use super::job_settings::{Settings, guests_in_words};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::proxmox::{BackupJob, endpoint};
-use crate::render::{count, inline, listed, when};
+use crate::render::{inline, listed, when};
 use crate::tool::Context;
 use crate::validated::{made_of, validated};
 
@@ -108,6 +108,7 @@ pub async fn plan(
         (Action::Run, Some(job)) => return job_run::plan(api, job, &world.guests).await,
         (Action::Update, Some(before)) => {
             settings.check(api, &world.guests, &world.storages).await?;
+            settings.check_update(before)?;
             let (after, request) = settings.apply(before, job)?;
             (
                 Plan::single(format!("Update backup job {id}"), request.put()),
@@ -130,14 +131,12 @@ pub async fn plan(
     let (was_covered, is_covered) = (world.cover(before), world.cover(after.as_ref()));
     let dropped: BTreeSet<_> = was_covered.difference(&is_covered).copied().collect();
     let is_pruning = after.as_ref().is_some_and(|job| world.prunes(job));
-    let (harm_before, harm) = (
-        before.and_then(|job| world.harm(job)),
-        after.as_ref().and_then(|job| world.harm(job)),
-    );
-    let is_new_harm = harm.is_some() && harm != harm_before;
-    let harmed = is_covered
-        .iter()
-        .filter(|vmid| is_new_harm || (harm.is_some() && !was_covered.contains(vmid)));
+    let harmed = after.iter().flat_map(|after| world.harmed(before, after));
+    // Of guests that the token cannot see, the node is unknown too.
+    let is_new_harm = after
+        .as_ref()
+        .is_some_and(|after| world.harms_anew(before, after, ""));
+    let added: BTreeSet<_> = is_covered.difference(&was_covered).copied().collect();
     let other_jobs = jobs.iter().filter(|job| job.id != id);
     let covered_elsewhere: BTreeSet<_> =
         other_jobs.flat_map(|job| world.cover(Some(job))).collect();
@@ -145,6 +144,10 @@ pub async fn plan(
 
     let mut plan = plan
         .effects(after.iter().flat_map(|after| world.changes(before, after)))
+        .effect(when(
+            before.is_some() && !added.is_empty(),
+            format!("Now also backs up {}.", guests_in_words(&added)),
+        ))
         .effect(when(
             !dropped.is_empty(),
             format!("No longer backs up {}.", guests_in_words(&dropped)),
@@ -158,13 +161,8 @@ pub async fn plan(
             "Each run deletes the backups of its guests on that storage that the retention does \
              not keep, whatever made them.",
         ))
-        .notes(after.iter().map(|job| {
-            format!(
-                "It selects {} now.",
-                count(job.selected(&world.guests).len(), "guest")
-            )
-        }))
-        .touching(dropped.iter().chain(harmed).copied());
+        .notes(after.iter().flat_map(|job| world.outlook(job)))
+        .touching(dropped.iter().copied().chain(harmed));
     let may_drop = before.is_some() && (after.is_none() || settings.may_narrow());
     if may_drop || is_new_harm {
         for job in before.into_iter().chain(&after) {

@@ -5,22 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::join_all;
 
 use super::job_run;
+use super::job_settings::guests_in_words;
 use crate::proxmox::{Api, ApiError, BackupJob, Guest, Row, StorageConfig, prunes};
-use crate::render::{shorten, when};
+use crate::render::{count, listed, shorten, when};
+
+/// In place of a retention that could not be read, and so may prune.
+const UNKNOWN: &str = "unknown";
 
 /// What a job's effects depend on.
 pub struct Surroundings {
+    /// By VMID.
     pub guests: Vec<Guest>,
     pub storages: Vec<Row<StorageConfig>>,
     /// By storage and node, the retention in /etc/vzdump.conf, where that one holds.
     node_retentions: BTreeMap<(String, String), Result<String, ApiError>>,
-}
-
-/// The rules by which a job prunes, and where they are set if not in the job.
-#[derive(Default)]
-struct Retention {
-    rules: String,
-    origin: String,
 }
 
 impl Surroundings {
@@ -34,8 +32,14 @@ impl Surroundings {
 
     /// Asks the nodes of those `jobs` that get no retention from elsewhere.
     pub async fn ask_nodes(&mut self, api: &Api, jobs: impl Iterator<Item = &BackupJob>) {
-        let open = jobs.filter(|job| self.stated(job).is_none());
-        let places: BTreeSet<_> = open.flat_map(|job| self.places(job)).collect();
+        let open = jobs.filter(|job| self.stated_retention(job).is_none());
+        let places: BTreeSet<_> = open
+            .flat_map(|job| {
+                self.nodes(job)
+                    .into_iter()
+                    .map(|node| (job.storage.clone(), node.to_owned()))
+            })
+            .collect();
         let asks = places
             .iter()
             .map(|(storage, node)| api.default_retention(node, storage));
@@ -57,30 +61,37 @@ impl Surroundings {
 
     /// Whether `job` is known to delete backups.
     pub fn prunes(&self, job: &BackupJob) -> bool {
-        self.retention(job)
-            .is_some_and(|retention| prunes(&retention.rules))
+        let mut nodes = self.nodes(job).into_iter().chain([""]);
+        nodes.any(|node| {
+            self.retention(job, node)
+                .is_some_and(|rules| prunes(&rules))
+        })
     }
 
-    /// What decides how `job` prunes or interrupts its guests, if it does either. More runs push old backups out sooner.
-    pub fn harm(&self, job: &BackupJob) -> Option<[String; 4]> {
-        let (retention, interrupts) = (self.retention(job), job_run::interrupts(job));
-        (job.is_enabled() && (retention.is_some() || interrupts)).then(|| {
-            [
-                retention.unwrap_or_default().rules,
-                job.storage.clone(),
-                job.schedule.clone(),
-                when(interrupts, &job.mode),
-            ]
-        })
+    /// Whether `after` prunes or interrupts the guests of `node`, and not just as `before` did.
+    pub fn harms_anew(&self, before: Option<&BackupJob>, after: &BackupJob, node: &str) -> bool {
+        let harm = self.harm(after, node);
+        harm.is_some() && harm != before.and_then(|job| self.harm(job, node))
+    }
+
+    /// The guests that `after` prunes or interrupts in a way that `before` did not.
+    pub fn harmed(&self, before: Option<&BackupJob>, after: &BackupJob) -> Vec<u32> {
+        let was_covered = self.cover(before);
+        let is_harmed = |vmid: &u32| {
+            let at = self.guests.binary_search_by_key(vmid, |guest| guest.vmid);
+            let guest = at.ok().and_then(|at| self.guests.get(at));
+            let earlier = before.filter(|_| was_covered.contains(vmid));
+            self.harms_anew(earlier, after, guest.map_or("", |guest| &guest.node))
+        };
+        self.cover(Some(after))
+            .into_iter()
+            .filter(is_harmed)
+            .collect()
     }
 
     /// A line for each setting that is new or differs.
     pub fn changes(&self, before: Option<&BackupJob>, after: &BackupJob) -> Vec<String> {
         let settings = |job: &BackupJob| {
-            let retention = self.retention(job).map_or_else(
-                || "keep all".to_owned(),
-                |retention| retention.rules + &retention.origin,
-            );
             let state = if job.is_enabled() {
                 "enabled"
             } else {
@@ -90,7 +101,7 @@ impl Surroundings {
                 ("Schedule", job.schedule.clone()),
                 ("Guests", job.selection()),
                 ("Storage", job.storage.clone()),
-                ("Retention", retention),
+                ("Retention", self.retention_in_words(job)),
                 ("Mode", job.mode.clone()),
                 ("Compression", job.compress.clone()),
                 ("State", state.to_owned()),
@@ -113,48 +124,122 @@ impl Surroundings {
             .collect()
     }
 
-    /// `None` if `job` keeps every backup. A retention that could not be read may prune.
-    fn retention(&self, job: &BackupJob) -> Option<Retention> {
-        if let Some(stated) = self.stated(job) {
-            return prunes(&stated.rules).then_some(stated);
-        }
-        self.places(job).into_iter().find_map(|place| {
-            let file = format!("/etc/vzdump.conf on {}", place.1);
-            let (rules, origin) = match self.node_retentions.get(&place)? {
-                Ok(rules) if prunes(rules) => (rules.clone(), format!(" (from {file})")),
-                Err(error) if error.status() != Some(501) => (
-                    "unknown".to_owned(),
-                    format!(", since {file} decides and could not be read. {error}"),
-                ),
-                _ => return None,
-            };
-            Some(Retention { rules, origin })
-        })
-    }
-
-    /// The job's own retention, or else its storage's.
-    fn stated(&self, job: &BackupJob) -> Option<Retention> {
-        let mut storages = self.storages.iter();
-        let (rules, origin) = match job.retention() {
-            _ if job.remove == Some(false) => (String::new(), ""),
-            own if !own.is_empty() => (own, ""),
-            _ => {
-                let storage = storages.find(|storage| storage.id == job.storage)?;
-                (storage.retention()?, " (the storage's)")
-            }
+    /// What `job` reaches now, and what it is meant to and does not. Proxmox would say so only at night.
+    pub fn outlook(&self, job: &BackupJob) -> [String; 4] {
+        let selected = job.selected(&self.guests);
+        let anywhere = BackupJob {
+            node: String::new(),
+            ..job.clone()
         };
-        Some(Retention {
-            rules,
-            origin: origin.to_owned(),
+        let elsewhere = anywhere
+            .selected(&self.guests)
+            .into_iter()
+            .filter(|guest| !job.vmid.is_empty() && !job.node.is_empty() && guest.node != job.node);
+        let storage = self
+            .storages
+            .iter()
+            .find(|storage| storage.id == job.storage);
+        let cut_off = selected
+            .iter()
+            .copied()
+            .filter(|guest| storage.is_some_and(|storage| !storage.is_on(&guest.node)));
+        let missed = |guests: Vec<&Guest>, why: String| {
+            let vmids: BTreeSet<_> = guests.iter().map(|guest| guest.vmid).collect();
+            when(
+                !vmids.is_empty(),
+                format!("NOT backed up, since {why}: {}.", guests_in_words(&vmids)),
+            )
+        };
+        let pools = listed(BTreeSet::from_iter(
+            self.guests.iter().map(|guest| &guest.pool),
+        ));
+        [
+            format!("It selects {} now.", count(selected.len(), "guest")),
+            when(
+                selected.is_empty() && !job.pool.is_empty() && !pools.is_empty(),
+                format!("The pools that have guests are: {pools}."),
+            ),
+            missed(
+                elsewhere.collect(),
+                format!("the job runs only on {}", job.node),
+            ),
+            missed(
+                cut_off.collect(),
+                format!("their node lacks storage {}", job.storage),
+            ),
+        ]
+    }
+
+    /// What decides how `job` prunes or interrupts the guests of `node`, if it does either.
+    /// More runs push old backups out sooner.
+    fn harm(&self, job: &BackupJob, node: &str) -> Option<[String; 4]> {
+        let (retention, interrupts) = (self.retention(job, node), job_run::interrupts(job));
+        (job.is_enabled() && (retention.is_some() || interrupts)).then(|| {
+            [
+                retention.unwrap_or_default(),
+                job.storage.clone(),
+                job.schedule.clone(),
+                when(interrupts, &job.mode),
+            ]
         })
     }
 
-    /// The job's storage with each node that has guests of the job and reports on them.
-    fn places(&self, job: &BackupJob) -> BTreeSet<(String, String)> {
+    /// `None` if `job` keeps every backup that `node` makes.
+    fn retention(&self, job: &BackupJob, node: &str) -> Option<String> {
+        let rules = match self.stated_retention(job) {
+            Some((rules, _)) => rules,
+            None => match self
+                .node_retentions
+                .get(&(job.storage.clone(), node.to_owned()))?
+            {
+                Ok(rules) => rules.clone(),
+                Err(error) => return (error.status() != Some(501)).then(|| UNKNOWN.to_owned()),
+            },
+        };
+        prunes(&rules).then_some(rules)
+    }
+
+    fn retention_in_words(&self, job: &BackupJob) -> String {
+        if let Some((rules, origin)) = self.stated_retention(job) {
+            return if prunes(&rules) {
+                rules + origin
+            } else {
+                "keep all".to_owned()
+            };
+        }
+        let mut by_rules: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for node in self.nodes(job) {
+            if let Some(rules) = self.retention(job, node) {
+                by_rules.entry(rules).or_default().push(node);
+            }
+        }
+        let parts = by_rules
+            .iter()
+            .map(|(rules, nodes)| format!("{rules} on {}", listed(nodes)));
+        match Vec::from_iter(parts).join("; ").as_str() {
+            "" => "keep all".to_owned(),
+            parts => {
+                format!("keep all, except where a node's /etc/vzdump.conf says otherwise: {parts}")
+            }
+        }
+    }
+
+    /// The job's own retention, or else its storage's, with the words for the latter.
+    fn stated_retention(&self, job: &BackupJob) -> Option<(String, &'static str)> {
+        match job.retention() {
+            _ if job.remove == Some(false) => Some((String::new(), "")),
+            own if !own.is_empty() => Some((own, "")),
+            _ => {
+                let mut storages = self.storages.iter();
+                let storage = storages.find(|storage| storage.id == job.storage)?;
+                Some((storage.retention()?, " (the storage's)"))
+            }
+        }
+    }
+
+    /// Those that have guests of `job`.
+    fn nodes(&self, job: &BackupJob) -> BTreeSet<&str> {
         let guests = job.selected(&self.guests).into_iter();
-        guests
-            .filter(|guest| guest.status != "unknown")
-            .map(|guest| (job.storage.clone(), guest.node.clone()))
-            .collect()
+        guests.map(|guest| guest.node.as_str()).collect()
     }
 }

@@ -35,7 +35,7 @@ pub struct Settings {
     /// The whole list. Or all, or pool
     #[schemars(length(max = 5000))]
     vmids: Vec<Vmid>,
-    all: bool,
+    all: Option<bool>,
     /// The whole list, with all
     #[schemars(length(max = 5000))]
     exclude: Option<Vec<Vmid>>,
@@ -82,7 +82,7 @@ impl Settings {
     fn selectors(&self) -> [bool; 3] {
         [
             !self.vmids.is_empty(),
-            self.all || !self.exclusions().is_empty(),
+            self.all.unwrap_or(!self.exclusions().is_empty()),
             self.pool.is_some(),
         ]
     }
@@ -100,6 +100,7 @@ impl Settings {
             .filter(|is_given| *is_given)
             .count()
             > 1
+            || self.all == Some(false) && !self.exclusions().is_empty()
         {
             return Err(Error::failed(
                 "Give only one of vmids, all (with exclude) and pool.",
@@ -136,6 +137,20 @@ impl Settings {
         }
         if let Some(node) = &self.node {
             pick(&api.nodes().await?, Some(node))?;
+        }
+        Ok(())
+    }
+
+    /// `exclude` alone would turn a job for a few guests into one for all the others.
+    pub fn check_update(&self, before: &BackupJob) -> Result<()> {
+        if !self.exclusions().is_empty() && !self.all.unwrap_or(before.all) {
+            return Err(Error::failed(
+                "exclude is for a job that backs up all guests. To take a guest out of this one, \
+                 give vmids: the whole new list.",
+            ));
+        }
+        if self.all == Some(false) && before.all && !self.selects_guests() {
+            return Err(Error::failed("all=false needs vmids or pool in its place."));
         }
         Ok(())
     }

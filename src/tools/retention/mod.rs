@@ -19,7 +19,7 @@ pub fn tools() -> Vec<Tool> {
              its last backup failed.",
             report::report,
         )
-        .needs(&["Sys.Audit", "VM.Audit", "Datastore.Audit"])
+        .needs(&["Sys.Audit", "VM.Audit", "Datastore.Audit", "Pool.Audit"])
         .paged(),
         Tool::change(
             "backup_job",

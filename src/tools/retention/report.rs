@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::failures::{self, Failure, History};
+use super::job_run::blind_spot;
 use crate::error::Result;
-use crate::proxmox::{BackupJob, BackupSearch, Guest, Row, Shelf, Vmid, Volume};
+use crate::proxmox::{Api, BackupJob, BackupSearch, Guest, Row, Shelf, Vmid, Volume};
 use crate::render::{
     Listing, Reply, bullets, count, duration, inline, listed, now, paragraphs, time, when,
 };
@@ -78,13 +80,15 @@ pub async fn report(cx: Context, input: Input) -> Result<Reply> {
         |error| (Vec::new(), vec![format!("Backups: {}", error.cause())]),
         |shelves| (shelves.found, shelves.gaps),
     );
+    let hidden_pool = hidden_pool(api, jobs.as_deref().unwrap_or_default()).await;
     let yardstick = Yardstick {
         overdue_before: now().saturating_sub(input.max_age_hours * 3600),
-        knows_jobs: jobs.is_ok(),
+        knows_jobs: jobs.is_ok() && hidden_pool.is_none(),
         knows_any_backups,
         knows_all_backups: gaps.is_empty(),
     };
     gaps.extend(jobs.as_ref().err().map(|error| format!("Jobs: {error}")));
+    gaps.extend(hidden_pool);
     let jobs = jobs.unwrap_or_default();
     let history = history.unwrap_or_else(|error| History {
         gaps: vec![format!("Why backups failed: {}", error.cause())],
@@ -133,6 +137,17 @@ pub async fn report(cx: Context, input: Input) -> Result<Reply> {
         &standings,
         |standing| standing.cells(&yardstick),
     ))
+}
+
+/// Says so if a job takes its guests from a pool whose members the token is not told.
+async fn hidden_pool(api: &Api, jobs: &[Row<BackupJob>]) -> Option<String> {
+    let of_pools = jobs
+        .iter()
+        .filter(|job| job.is_enabled() && !job.pool.is_empty());
+    let doubts = join_all(of_pools.map(|job| async move {
+        Some(format!("Job {}: {}", job.id, blind_spot(api, job).await?))
+    }));
+    doubts.await.into_iter().flatten().next()
 }
 
 fn standings<'a>(
@@ -308,7 +323,7 @@ fn tallies(
     }));
     let guests = count(standings.len(), "guest");
     let verdict = match (troubled, yardstick.knows_any_backups) {
-        (0, true) => format!("{guests}, and no trouble: each has a recent backup."),
+        (0, true) => format!("{guests}, each with a recent backup."),
         (0, false) => format!("{guests}."),
         _ => format!("{guests}, {troubled} with trouble: {tallies}."),
     };

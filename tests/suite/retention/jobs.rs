@@ -60,6 +60,31 @@ fn a_job_without_an_id_gets_one_and_is_made_once() {
 }
 
 #[test]
+fn guests_that_a_job_takes_on_or_cannot_reach_are_named() {
+    let (site, client) = Site::with_all_tools();
+    job(
+        &client,
+        "update",
+        "weekend",
+        json!({"vmids": [110, 111], "enabled": true}),
+    )
+    .ok(&[
+        "Now also backs up 1 guest (110)",
+        "runs only on alder: 1 guest (111)",
+    ]);
+    site.cluster
+        .state()
+        .storage("filer")
+        .config
+        .insert("nodes".into(), "alder".into());
+    job(&client, "create", "ci", midday(json!({"vmids": [111]})))
+        .ok(&["lacks storage filer: 1 guest (111)"]);
+    site.cluster.state().guest(110).pool = Some("prod".into());
+    job(&client, "create", "prd", midday(json!({"pool": "prd"})))
+        .ok(&["selects 0 guests", "have guests are: prod"]);
+}
+
+#[test]
 fn a_job_that_could_not_work_is_not_sent() {
     let (site, client) = Site::with_all_tools();
     for (action, id, settings, why) in [
@@ -96,6 +121,24 @@ fn a_job_that_could_not_work_is_not_sent() {
             "already exists",
         ),
         ("update", "weekend", json!({}), "a setting"),
+        (
+            "update",
+            "weekend",
+            json!({"exclude": [213]}),
+            "whole new list",
+        ),
+        (
+            "update",
+            "weekend",
+            json!({"exclude": [213], "all": false}),
+            "only one",
+        ),
+        (
+            "update",
+            "every-night",
+            json!({"all": false}),
+            "vmids or pool",
+        ),
         (
             "update",
             "weekend",
@@ -236,14 +279,21 @@ fn a_retention_on_a_node_counts_where_no_other_is_set() {
     site.cluster.state().node("alder").retention = Some("keep-last=1");
     let client = site.start(&[ALL_TOOLSETS, ("PROXMOX_PROTECTED_GUESTS", "110")]);
     let create = |id, vmid: u32| job(&client, "create", id, midday(json!({"vmids": [vmid]})));
-    create("shop", 110).refused(&[
-        "protected guest: 110",
-        "keep-last=1 (from /etc/vzdump.conf on alder)",
-    ]);
+    create("shop", 110).refused(&["protected guest: 110", "keep-last=1 on alder"]);
     create("ci", 111).ok(&["keep all"]).omits(&["vzdump.conf"]);
+    site.cluster.state().node("birch").retention = Some("keep-last=9");
+    job(
+        &client,
+        "create",
+        "all",
+        midday(json!({"all": true, "dry_run": true})),
+    )
+    .ok(&["keep-last=1 on alder; keep-last=9 on birch; unknown on cedar"]);
+    site.cluster.state().node("alder").retention = None;
+    job(&client, "create", "all", midday(json!({"all": true}))).ok(&["Finished"]);
     site.cluster
         .on("GET", "/defaults", Action::fail(500, "got timeout"));
-    create("shop", 110).refused(&["protected guest: 110", "Retention: unknown", "got timeout"]);
+    create("shop", 110).refused(&["protected guest: 110", "unknown on alder"]);
 }
 
 #[test]

@@ -267,3 +267,15 @@ fn backups_that_cannot_be_listed_are_unknown_and_not_missing() {
         .omits(&["no backup", "recent backup"]);
     reply.line("VM 110").says(&["unknown", "every-night"]);
 }
+
+#[test]
+fn a_pool_that_the_token_cannot_see_into_is_no_missing_job() {
+    let (site, client) = Site::with_all_tools();
+    site.cluster.state().backup_jobs =
+        vec![json!({"id": "shops", "pool": "prod", "storage": "local"})];
+    site.cluster.state().deny(&["Pool.Audit"]);
+    client
+        .call("backup_report", json!({}))
+        .ok(&["partial", "Pool.Audit on /pool/prod"])
+        .omits(&["no job", "in no enabled job"]);
+}
