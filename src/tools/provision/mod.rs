@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod download;
+mod free_vmid;
 mod network;
 mod receipt;
 mod settings;

@@ -1,11 +1,11 @@
 //! The whole job: make a VM, fit it, start it and find its address.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::free_vmid::{Claim, free_vmid};
 use super::network::{ipconfig, static_addresses};
 use super::receipt::{Earlier, Receipt, earlier};
 use super::settings::fit;
@@ -91,9 +91,11 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
     let source = Source::find(api, &order).await?;
     let earlier = earlier(&cx, &order, &source).await?;
     let exists = earlier.is_some();
+    let mut claim = None;
     let (vm, Draft { plan, mut config }, is_running) = match earlier {
         None => {
-            let vm = new_vm(&cx, &order, &source).await?;
+            let vm;
+            (vm, claim) = new_vm(&cx, &order, &source).await?;
             let plan = Plan::new(format!("Provision {vm} from {}", source.label()));
             let receipt = Receipt::new(api, &order, vm.vmid).unfinished();
             let draft = source.draft(api, plan, &vm, &order, &receipt).await?;
@@ -158,46 +160,25 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
              is named {}, it is this one, and proxmox_delete_guest gives it up.",
             order.name
         ))
-        .then(|api, waiter| address(api, waiter, vm, config)))
+        .then(|api, waiter| {
+            // Held by the plan until now.
+            drop(claim);
+            address(api, waiter, vm, config)
+        }))
 }
 
-async fn new_vm(cx: &Context, order: &Order, source: &Source) -> Result<Guest> {
+async fn new_vm(cx: &Context, order: &Order, source: &Source) -> Result<(Guest, Option<Claim>)> {
     let api = &cx.api;
-    let vmid = match order.vmid {
-        Some(vmid) => api.require_free(vmid).await.map(|()| vmid.0)?,
-        None => free_vmid(cx).await?,
+    let (vmid, claim) = match order.vmid {
+        Some(vmid) => api.require_free(vmid).await.map(|()| (vmid.0, None))?,
+        None => free_vmid(cx, &order.name).await?,
     };
     let node = match &order.node {
         Some(node) if **node != *source.node() => api.node_to_change(Some(node.clone())).await?,
         _ => source.node().to_owned(),
     };
-    Ok(Guest::planned(
-        GuestKind::Qemu,
-        vmid,
-        &node,
-        Some(&order.name),
-    ))
-}
-
-/// The next free VMID, past those that the admin protects.
-async fn free_vmid(cx: &Context) -> Result<u32> {
-    const FURTHEST: usize = 100_000;
-    let next = cx.api.next_vmid().await?;
-    if !cx.protected.has_id(next) {
-        return Ok(next);
-    }
-    let taken: BTreeSet<_> = cx
-        .api
-        .guests()
-        .await?
-        .iter()
-        .map(|guest| guest.vmid)
-        .collect();
-    let mut later = (next..=u32::MAX).take(FURTHEST);
-    let vmid = later
-        .find(|vmid| !cx.protected.has_id(*vmid) && !taken.contains(vmid))
-        .unwrap_or(next);
-    cx.api.require_free(Vmid(vmid)).await.map(|()| vmid)
+    let vm = Guest::planned(GuestKind::Qemu, vmid, &node, Some(&order.name));
+    Ok((vm, claim))
 }
 
 /// The VM is made and running by now, so an address that stays unknown is no failure.

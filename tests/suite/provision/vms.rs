@@ -352,3 +352,16 @@ fn a_static_address_without_a_gateway_is_pointed_out() {
         .ok(&["ipconfig0=ip=192.0.2.5/24,gw=192.0.2.1"])
         .omits(&["no gateway"]);
 }
+
+#[test]
+fn calls_side_by_side_get_a_vmid_each() {
+    let (site, client) = Site::with_all_tools();
+    site.cluster
+        .on("POST", "/clone", Action::Delay(Duration::from_millis(200)));
+    let calls =
+        ["a", "b", "c"].map(|name| client.begin("provision_vm", order(json!({"name": name}))));
+    for call in calls {
+        client.finish(call).ok(&["Finished"]);
+    }
+    assert!((100..103).all(|vmid| site.cluster.state().guest(vmid).running));
+}
