@@ -236,7 +236,7 @@ fn doctor_asks_only_for_what_the_offered_tools_need_on_this_version() {
         &["doctor"],
         &[ALL_TOOLSETS, ("PROXMOX_READ_ONLY", "true")],
     )
-    .ok(&[]);
+    .ok(&["pending updates in cluster_report (Sys.Modify)"]);
     run(&site, &["doctor"], &[]).failed(&[
         "--privs Sys.Modify\n",
         "lvm_manage",

@@ -3,7 +3,7 @@
 use super::{Finding, fault, fine, note};
 use crate::config::ApiSettings;
 use crate::privileges::{Release, home, needed};
-use crate::proxmox::Api;
+use crate::proxmox::{Api, Permissions};
 use crate::registry::Registry;
 use crate::render::{listed, when};
 use crate::safety::shell::quote;
@@ -39,6 +39,7 @@ pub async fn check(
         )));
     }
     if missing.is_empty() {
+        findings.extend(optional(release, registry, &granted));
         findings.extend(
             narrow
                 .is_empty()
@@ -71,6 +72,31 @@ pub async fn check(
         commands(settings, &privileges.join(","))
     )));
     findings
+}
+
+/// Reads whose privilege also allows changes, and so is not asked for on their account.
+fn optional(release: Release, registry: &Registry, granted: &Permissions) -> Option<Finding> {
+    let extras = [
+        (true, "cluster_report", "Sys.Modify", "pending updates"),
+        (
+            release < (9, 0),
+            "get_guest_config",
+            "VM.Monitor",
+            "a VM's addresses",
+        ),
+    ];
+    let lacking = listed(extras.map(|(applies, tool, privilege, part)| {
+        when(
+            applies && registry.offers(tool) && !granted.has_anywhere(privilege),
+            format!("{part} in {tool} ({privilege})"),
+        )
+    }));
+    (!lacking.is_empty()).then(|| {
+        note(format!(
+            "Not shown without a privilege that also allows changes: {lacking}. To have that, add \
+             it to the token's role with `pveum role modify ROLE --append 1 --privs PRIVILEGE`"
+        ))
+    })
 }
 
 fn commands(settings: &ApiSettings, privileges: &str) -> String {

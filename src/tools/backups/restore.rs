@@ -176,12 +176,21 @@ fn with_container_caveats(plan: Plan, saved: &GuestConfig, storage: Option<&str>
     let moved = volumes.into_iter().filter(|disk| disk.storage() != storage);
     let moved = listed(moved.map(Disk::label));
     let raw = listed(saved.0.keys().filter(|key| key.starts_with("lxc.")));
-    plan.effect(when(!moved.is_empty(), format!("That includes these, which were on another storage: {moved}.")))
-        .effect(when(!raw.is_empty(), format!("Proxmox drops the raw settings, which only root may restore: {raw}.")))
-        .blocked_if(
-            !bound.is_empty(),
-            format!("No token may restore a bind mount or a device: {bound}. Run `pct restore` as root on the node."),
-        )
+    plan.effect(when(
+        !moved.is_empty(),
+        format!("That includes these, which were on another storage: {moved}."),
+    ))
+    .effect(when(
+        !raw.is_empty(),
+        format!("Proxmox drops the raw settings, which only root may restore: {raw}."),
+    ))
+    .blocked_if(
+        !bound.is_empty(),
+        format!(
+            "No token may restore a bind mount or a device: {bound}. Run `pct restore` as root on \
+             the node."
+        ),
+    )
 }
 
 /// The guest's config as the archive has it, without its snapshot sections.

@@ -122,8 +122,19 @@ fn is_about(line: &str, service: &str) -> bool {
     header
         .rsplit(' ')
         .next()
-        .is_some_and(|writer| writer.starts_with(service))
+        .is_some_and(|writer| writer.starts_with(program_of(service)))
         || message.contains(&format!("{service}.service"))
+}
+
+/// Where a service's lines bear another name.
+fn program_of(service: &str) -> &str {
+    match service {
+        "pve-cluster" => "pmxcfs",
+        "smartmontools" => "smartd",
+        "syslog" => "rsyslogd",
+        "zfs-zed" => "zed",
+        other => other,
+    }
 }
 
 fn range(since: Option<&str>, until: Option<&str>, now: u64) -> Result<Option<(u64, u64)>> {
@@ -191,6 +202,13 @@ mod tests {
         }
         assert_eq!(moment("1 week ago", NOW), Some(NOW - 7 * DAY));
         assert_eq!(moment("02:00:00", NOW), None);
+    }
+
+    #[test]
+    fn a_service_is_found_by_its_unit_or_its_program() {
+        let line = "dec 25 02:00:01 pve pmxcfs[7]: [status] notice: received log";
+        assert!(is_about(line, "pve-cluster") && is_about(line, "pmxcfs"));
+        assert!(!is_about(line, "pve"));
     }
 
     proptest! {

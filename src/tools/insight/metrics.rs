@@ -234,6 +234,11 @@ fn series(rows: &[Row], field: &str) -> Series {
 
 fn forecast(used: &Series, total: &Series) -> String {
     const HORIZON_DAYS: f64 = 3650.0;
+    let latest = latest_quarter(used);
+    // A clean-up earlier on must not hide that it is filling up again.
+    let is_speeding_up = (latest.slope().zip(used.slope()))
+        .is_some_and(|(lately, overall)| lately * DAY >= 1.0 && lately > 2.0 * overall);
+    let used = if is_speeding_up { &latest } else { used };
     let (Some(first), Some(last), Some(total), Some(slope)) =
         (used.0.first(), used.last(), total.last(), used.slope())
     else {
@@ -261,6 +266,18 @@ fn forecast(used: &Series, total: &Series) -> String {
     }
 }
 
+/// Empty if it is shorter than two days, where one night's backups would pass for a trend.
+fn latest_quarter(series: &Series) -> Series {
+    let (start, end) = (series.0.first(), series.last());
+    let span = start
+        .zip(end)
+        .map(|(start, end)| (end.time, (end.time - start.time) / 4));
+    match span {
+        Some((end, length)) if length as f64 >= 2.0 * DAY => series.since(end - length),
+        _ => Series(Vec::new()),
+    }
+}
+
 impl Unit {
     fn show(self, value: f64) -> String {
         match self {
@@ -269,5 +286,43 @@ impl Unit {
             Self::Rate => format!("{}/s", bytes(value as u64)),
             Self::BytesOf(_) => bytes(value as u64),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn month_of(gib_on_day: impl Fn(f64) -> f64) -> Series {
+        let sample = |hour: u32| Sample {
+            time: u64::from(hour) * 3600,
+            value: gib_on_day(f64::from(hour) / 24.0) * f64::from(1 << 30),
+        };
+        Series((0..=720).map(sample).collect())
+    }
+
+    #[test]
+    fn growth_after_a_clean_up_is_seen() {
+        let used = month_of(|day| {
+            if day < 20.0 {
+                900.0
+            } else {
+                200.0 + 60.0 * (day - 20.0)
+            }
+        });
+        let text = forecast(&used, &month_of(|_| 1000.0));
+        assert!(
+            text.contains("Full in about 3 days: it grows by 60.0 GiB"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn steady_growth_is_judged_by_the_whole_time() {
+        let text = forecast(&month_of(|day| 10.0 * day), &month_of(|_| 1000.0));
+        assert!(
+            text.contains("about 70 days") && text.contains("by 30d"),
+            "{text}"
+        );
     }
 }

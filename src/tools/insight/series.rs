@@ -50,6 +50,17 @@ impl Series {
             .collect()
     }
 
+    /// The samples from `start` on.
+    pub fn since(&self, start: u64) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|sample| sample.time >= start)
+                .copied()
+                .collect(),
+        )
+    }
+
     /// The change per second, by least squares, so that a nightly rise and fall does not count as growth.
     pub fn slope(&self) -> Option<f64> {
         let (mid_time, mid_value) = (

@@ -89,22 +89,27 @@ impl Cluster {
         let involved = nodes.filter(|node| node.may_answer() && is_involved(&node.name));
         let asks = involved.map(|node| async {
             let request = endpoint!("/nodes/{}/network", node.name).param("type", "any_bridge");
-            let bridges: Vec<Bridge> = api
-                .get(request.within(NODE_PATIENCE))
-                .await
-                .unwrap_or_default();
+            let bridges = api.get::<Vec<Bridge>>(request.within(NODE_PATIENCE)).await;
             (node.name.clone(), bridges)
         });
-        let answers = join_all(asks).await.into_iter();
-        let unseen;
-        (unseen, self.bridges) = answers.partition(|(_, bridges)| bridges.is_empty());
-        self.gaps.push(when(
-            !unseen.is_empty(),
-            format!(
-                "Bridges were not checked on {}: none is listed, which takes SDN.Audit or SDN.Use.",
-                listed(unseen.keys())
-            ),
-        ));
+        let mut unchecked: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (node, answer) in join_all(asks).await {
+            let why = match answer {
+                Ok(bridges) if bridges.is_empty() => {
+                    "Listing them takes SDN.Audit or SDN.Use.".to_owned()
+                }
+                Ok(bridges) => {
+                    self.bridges.insert(node, bridges);
+                    continue;
+                }
+                Err(error) => error.to_string(),
+            };
+            unchecked.entry(why).or_default().push(node);
+        }
+        let gaps = unchecked
+            .iter()
+            .map(|(why, nodes)| format!("Bridges were not checked on {}. {why}", listed(nodes)));
+        self.gaps.extend(gaps);
     }
 
     /// The guest's bridges that `node` lacks, each as words that follow its name.
