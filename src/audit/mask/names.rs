@@ -17,6 +17,7 @@ const SECRET_ENDINGS: &[&str] = &[
     "secret",
     "secretkey",
     "secrets",
+    "signature",
     "token",
 ];
 

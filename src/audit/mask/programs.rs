@@ -3,6 +3,7 @@
 use super::Span;
 use super::findings::Findings;
 use super::value::{Text, is_blank, is_in_line, is_name, is_quoting};
+use crate::wildcard;
 
 /// How an option carries a password.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,11 +36,30 @@ const PASSWORD_OPTIONS: &[(&str, &[&str], Carries)] = &[
     ("useradd", &["-p"], Carries::Value),
 ];
 
+/// Programs that take a password as an operand: the word that announces it, and the operands between.
+const PASSWORD_OPERANDS: &[(&str, &str, usize)] = &[
+    ("htpasswd", "-*b*n*", 1),
+    ("htpasswd", "-*n*b*", 1),
+    ("htpasswd", "-*b*", 2),
+    ("ipmitool", "password", 1),
+    ("mariadb-admin", "password", 0),
+    ("mysqladmin", "password", 0),
+    ("openssl", "passwd", 0),
+];
+/// How far from that word the password is looked for.
+const MOST_WORDS_AHEAD: usize = 8;
+
 /// What sshpass runs. Their own `-p` is a port or a switch.
 const SSH_CLIENTS: &[&str] = &["rsync", "scp", "sftp", "ssh", "ssh-copy-id"];
 
 /// Words that show that what was echoed into their command is a password.
-const PASSWORD_READERS: &[&str] = &["--password-stdin", "cryptsetup", "passwd", "smbpasswd"];
+const PASSWORD_READERS: &[&str] = &[
+    "--password-stdin",
+    "cryptsetup",
+    "load-key",
+    "passwd",
+    "smbpasswd",
+];
 
 pub fn find(text: Text) -> Vec<Span> {
     let mut pass = Pass {
@@ -106,6 +126,8 @@ impl Pass<'_> {
             self.chpasswd(span.end);
         } else if let Some(echoed) = self.piped.take_if(|_| reads_password) {
             self.echoed(echoed, None);
+        } else if let Some(between) = self.operands_before_password(word) {
+            self.operand(span.end, between);
         } else if word.starts_with('-') {
             self.option(span);
         } else if is_blank(self.text.at(span.end)) && self.begins_command(word) {
@@ -127,7 +149,39 @@ impl Pass<'_> {
         match &self.command {
             Some(command) if is_echo(command.program) && command.quote.is_none() => false,
             Some(command) if command.program == "sshpass" && SSH_CLIENTS.contains(&word) => true,
-            _ => is_echo(word) || password_options(word).is_some(),
+            _ => {
+                is_echo(word)
+                    || password_options(word).is_some()
+                    || PASSWORD_OPERANDS
+                        .iter()
+                        .any(|(program, ..)| *program == word)
+            }
+        }
+    }
+
+    fn operands_before_password(&self, word: &str) -> Option<usize> {
+        let running = self.command.as_ref()?.program;
+        let mut rows = PASSWORD_OPERANDS.iter();
+        let row = rows
+            .find(|(program, herald, _)| *program == running && wildcard::matches(herald, word));
+        row.map(|(.., between)| *between)
+    }
+
+    /// The operand after `between` others, with options left aside.
+    fn operand(&mut self, mut end: usize, mut between: usize) {
+        for _ in 0..MOST_WORDS_AHEAD {
+            let Some(from) = self.found.next_argument(end) else {
+                return;
+            };
+            let value = self.text.value(from);
+            // Not read again, which keeps the pass linear.
+            self.found.read_up_to = self.found.read_up_to.max(value.end);
+            end = value.end;
+            match self.text.at(from) {
+                b'-' => {}
+                _ if between > 0 => between -= 1,
+                _ => return self.found.add(value),
+            }
         }
     }
 

@@ -7,6 +7,7 @@ const CRYPT_SCHEMES: &[&str] = &[
     "1", "2a", "2b", "2x", "2y", "5", "6", "7", "apr1", "argon2d", "argon2i", "argon2id", "gy", "y",
 ];
 const SHORTEST_CRYPT_HASH: usize = 20;
+const SHORTEST_KEY_LINE: usize = 40;
 const UUID_LENGTH: usize = 36;
 
 pub fn find(text: Text) -> impl Iterator<Item = Span> {
@@ -23,23 +24,39 @@ pub fn find(text: Text) -> impl Iterator<Item = Span> {
         .0
         .contains("full-tokenid")
         .then(|| at_each("-", uuid_around));
+    let quoted_keys = text.0.contains("PRIVATE KEY-----").then(|| key_lines(text));
     at_each("-----BEGIN ", private_key)
+        .chain(quoted_keys.into_iter().flatten())
         .chain(at_each("://", url_password))
         .chain(at_each("$", crypt_hash))
         .chain(at_each("!", token_secret))
         .chain(new_tokens.into_iter().flatten())
 }
 
-/// What stands between a PEM private key's first line and its last, or the end of the text.
+/// What follows a PEM private key's first line, up to its last. A command that only mentions the
+/// first line goes on with a quote or an operator, and stays readable.
 fn private_key(text: Text, at: usize) -> Option<Span> {
     let label = at + "-----BEGIN ".len();
     let dashes = text.skip(label, |byte| byte.is_ascii_alphanumeric() || byte == b' ');
     text.slice(label..dashes).contains("PRIVATE KEY").then(|| {
         let start = text.skip(dashes, |byte| byte == b'-');
-        let body = text.rest(start);
-        let end = start + body.find("-----END").unwrap_or(body.len());
-        text.trim(start..end, |byte| byte.is_ascii_whitespace())
+        let is_end = |at: &usize| {
+            b"'\";&|<>`$".contains(&text.at(*at)) || text.rest(*at).starts_with("-----END")
+        };
+        let end = (start..text.0.len()).find(is_end).unwrap_or(text.0.len());
+        text.trim(start..end, |byte| {
+            byte.is_ascii_whitespace() || byte == b'\\'
+        })
     })
+}
+
+/// The lines of a key that is quoted line by line.
+fn key_lines(text: Text) -> impl Iterator<Item = Span> {
+    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
+    let run =
+        move |start: usize| (start < text.0.len()).then(|| start..text.skip(start, is_base64));
+    let runs = std::iter::successors(run(0), move |last| run(last.end + 1));
+    runs.filter(|run| run.len() >= SHORTEST_KEY_LINE)
 }
 
 /// `scheme://user:SECRET@host`
@@ -66,10 +83,10 @@ fn crypt_hash(text: Text, at: usize) -> Option<Span> {
     (end - at >= SHORTEST_CRYPT_HASH).then(|| text.trim(at..end, |byte| byte == b'\\'))
 }
 
-/// `user@realm!name=UUID`, or with a colon as Proxmox Backup Server has it.
+/// `user@realm!name=UUID`, with a colon as Proxmox Backup Server has it, or with a space as token.cfg does.
 fn token_secret(text: Text, at: usize) -> Option<Span> {
     let separator = text.skip(at + 1, |byte| is_name(byte) || byte == b'.');
-    uuid_at(text, separator + 1).filter(|_| matches!(text.at(separator), b'=' | b':'))
+    uuid_at(text, separator + 1).filter(|_| matches!(text.at(separator), b'=' | b':' | b' '))
 }
 
 fn uuid_around(text: Text, first_dash: usize) -> Option<Span> {

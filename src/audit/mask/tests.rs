@@ -64,6 +64,15 @@ const EXAMPLES: &[&str] = &[
     "root:«$6$salt$0123456789abcdefghij./»:19000:0:99999:7:::",
     r#"usermod -p "\«$y\$j9T\$0123456789abcdefghij»" me"#,
     "TOKEN=$(curl -u a:«abc» h)",
+    "root@pam!ci «0b1f2c3d-0000-4000-8000-0123456789ab»\n",
+    "echo «abc» | zfs load-key tank/a",
+    "htpasswd -cb '/etc/a b' bob «abc»; htpasswd -nbB bob '«d e»' >f",
+    "ipmitool user set password 2 «abc» && mysqladmin -u root password «def»",
+    "openssl passwd -6 «abc» | tee f",
+    "GET /os.iso?X-Amz-Signature=«0a1b»&v=2",
+    "printf '%s\\n' '-----BEGIN PRIVATE KEY-----' \
+     '«MC4CAQAwBQYDK2VwBCIEIA+u/c0mp1ete1yMadeUpKeyBytes»' >k",
+    r#"{"pem":"-----BEGIN EC PRIVATE KEY-----\«nMHcC\nAQEE\n»-----END EC PRIVATE KEY-----"}"#,
 ];
 
 const ORDINARY: &[&str] = &[
@@ -85,6 +94,8 @@ const ORDINARY: &[&str] = &[
     "sshpass -f /root/pw ssh -p 22 host",
     "curl -u admin https://pve.example:8006/a@b ssh://git@host:22/r",
     "the bearer of bad news",
+    "grep -l -- '-----BEGIN OPENSSH PRIVATE KEY-----' /srv/*; touch /srv/seen",
+    "htpasswd -c /etc/users bob; openssl passwd -6 -stdin; mysqladmin status",
     "awk '{print $1$2}' /proc/loadavg; [ $token == x ]",
     "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----",
     "smbios1: uuid=0b1f2c3d-0000-4000-8000-0123456789ab",
