@@ -105,11 +105,16 @@ impl<'a> Arguments<'a> {
             .any(|(given, _)| matches_any(options, given))
     }
 
+    /// The last one given.
     pub fn value(&self, options: &str) -> Option<&'a str> {
-        self.options
+        self.values(options).last()
+    }
+
+    pub fn values(&self, options: &str) -> impl Iterator<Item = &'a str> {
+        let given = self
+            .options
             .iter()
-            .rev()
-            .find(|(given, _)| matches_any(options, given))?
-            .1
+            .filter(|(given, _)| matches_any(options, given));
+        given.filter_map(|(_, value)| *value)
     }
 }

@@ -58,6 +58,7 @@ const CONTAINERS: &str = "removes container data for good";
 const ABBREVIATING: &str = "qm pct pvesm pvesh pveceph pvecm pvenode btrfs";
 const SYSTEMCTL_VALUES: &str = "-H -M -n -o -p -s -t --host --machine --signal --type --state \
                                 --property --job-mode --message --when";
+const IMAGE_VALUES: &str = "-b -B -f -F -l -m -o -O -r -S -t -T --object --format --target-format";
 const DOCKER_VALUES: &str = "-H -c -f -l -p --log-level --host --context --config --file \
                              --project-name --project-directory --env-file --profile";
 
@@ -103,10 +104,11 @@ const KINDS: &[Kind] = &[
     kind("tee truncate fallocate sponge", OVERWRITES).when(|call| call.paths().any(|path| targets::effect_of_writing(&path).is_some())),
     kind("cp install pv", OVERWRITES).when(|call| call.paths().skip(1).last().is_some_and(|path| is_disk(&path))),
     kind("ddrescue", OVERWRITES).when(|call| call.paths().skip(1).any(|path| is_disk(&path))),
-    kind("qemu-img", OVERWRITES).verbs("convert, create").when(|call| call.paths().last().is_some_and(|path| is_disk(&path))),
+    kind("qemu-img", OVERWRITES).verbs("convert").valued(IMAGE_VALUES).when(|call| call.paths().last().is_some_and(|path| is_disk(&path))),
+    kind("qemu-img", OVERWRITES).verbs("create").valued(IMAGE_VALUES).when(|call| call.paths().any(|path| is_disk(&path))),
     kind("tar", OVERWRITES).with("-c --create").valued("-f --file").when(|call| call.arguments.value("-f --file").is_some_and(is_disk)),
-    kind("fio", OVERWRITES).unless("--readonly").when(|call| call.has_word("*-filename=/dev/*") && call.has_word("*-rw=*write *-rw=*rw *-rw=*trim *-readwrite=*write *-readwrite=*rw")),
-    kind("curl wget", OVERWRITES).valued("-o -O --output --output-document")
+    kind("fio", OVERWRITES).unless("--readonly").valued("--filename --rw --readwrite").when(writes_to_disk),
+    kind("curl wget pv zstd unzstd", OVERWRITES).valued("-o -O --output --output-document")
         .when(|call| call.arguments.value("-o -O --output --output-document").is_some_and(is_disk)),
     kind("qemu-img", GUEST_DATA).verbs("resize").with("--shrink"),
 
@@ -168,7 +170,7 @@ const KINDS: &[Kind] = &[
     kind("pvesh", "destroys a guest, a storage or a volume").verbs("delete")
         .when(|call| call.has_word("*/qemu/* */lxc/* *storage/* */disks/* */ceph/* *config/nodes/*") && !call.has_word("*/firewall/*")),
     kind("pvesh", "stops machines or destroys data").verbs("create, set")
-        .when(|call| call.has_word("*/status/stop* */status/reset* */rollback* */stopall* */wipedisk* */unlink* */services/*/stop* *nodes/*/status")),
+        .when(|call| call.has_word("*/status/stop* */status/reset* */rollback* */stopall* */wipedisk* */unlink* */services/*/stop* *nodes/*/status *nodes/*/status/")),
     kind("proxmox-backup-client", "removes backups").verbs("prune, forget, snapshot forget, group forget").unless("--dry-run"),
 
     kind("docker podman nerdctl", CONTAINERS).valued(DOCKER_VALUES)
@@ -305,5 +307,13 @@ fn frees_unused_disk(call: &Call) -> bool {
 }
 
 fn could_be_disk(path: &str) -> bool {
-    path.chars().eq([UNKNOWN]) || is_disk(path)
+    // `$DISK` or `${DISK}p1`, but not `$DIR/file` or `$NAME.img`.
+    path.starts_with(UNKNOWN) && !path.contains(['/', '.']) || is_disk(path)
+}
+
+/// fio can be given several jobs, each with its own file and mode.
+fn writes_to_disk(call: &Call) -> bool {
+    let mut modes = call.arguments.values("--rw --readwrite");
+    call.arguments.values("--filename").any(could_be_disk)
+        && modes.any(|mode| matches_any("*write* *rw* *trim*", mode))
 }

@@ -46,6 +46,8 @@ struct Walk {
     after_find: bool,
     /// Whether the command at hand is run by a program that puts unknown text in place of `{}`.
     fills_braces: bool,
+    /// Whether the ids of Proxmox's processes have been looked up, as in `kill $(pidof pmxcfs)`.
+    has_found_service: bool,
 }
 
 fn unreadable(why: &str) -> Search {
@@ -112,6 +114,16 @@ impl Walk {
         }
         if let Some(why) = kinds::judge(program, arguments, self.folder.as_deref()) {
             return Break(why);
+        }
+        let texts = || arguments.iter().map(Word::text);
+        self.has_found_service |=
+            matches!(program, "pidof" | "pgrep") && texts().any(targets::is_proxmox_service);
+        if program == "kill"
+            && self.has_found_service
+            && (self.fills_braces || texts().any(|text| text.contains(UNKNOWN)))
+            && texts().all(|text| text != "-0")
+        {
+            return Break("`kill` stops Proxmox's services".into());
         }
         self.after_find |= program == "find";
         let outside = self.fills_braces;

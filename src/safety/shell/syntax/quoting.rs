@@ -113,7 +113,7 @@ impl Parser<'_> {
     fn backticks(&mut self) -> Parsed {
         let mut code = String::new();
         loop {
-            match self.next().ok_or(Unreadable::Unmatched("`"))? {
+            match self.next().ok_or(Unreadable::Unmatched("backtick"))? {
                 '`' => break,
                 '\\' if self.rest.starts_with(['$', '`', '\\']) => code.extend(self.next()),
                 c => code.push(c),
