@@ -59,6 +59,14 @@ impl Act {
         }
     }
 
+    /// Puts it down to the `node` that a call named, which has not been looked up.
+    pub fn aimed_at(mut self, node: Option<&str>) -> Self {
+        if let (Subject::Login { host, .. }, Some(node)) = (&mut self.subject, node) {
+            node.clone_into(host);
+        }
+        self
+    }
+
     pub fn in_guest(alias: &str, cmd: &str) -> Self {
         Self {
             log: Log::Vm,

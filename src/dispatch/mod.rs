@@ -204,7 +204,7 @@ impl Dispatcher {
         let cmd = text("command").map_or_else(|| spell_out(tool, arguments), str::to_owned);
         match (tool.log, self.ssh.host()) {
             (Log::Vm, _) => Act::in_guest(text("alias").unwrap_or_default(), &cmd),
-            (Log::Host, Ok(host)) => Act::on(&host, &cmd),
+            (Log::Host, Ok(host)) => Act::on(&host, &cmd).aimed_at(text("node")),
             (log, _) => Act {
                 log,
                 ..Act::over_api(&self.api, cmd)

@@ -45,6 +45,16 @@ fn another_node_is_reached_as_proxmox_reaches_it() {
 }
 
 #[test]
+fn a_refusal_is_logged_against_the_node_that_was_named() {
+    let (site, _atlas, _boreas) = cluster();
+    site.start(&[])
+        .call("host_exec", json!({"node": "boreas", "command": "reboot"}))
+        .refused(&["confirm"]);
+    let [entry] = site.audit("host").try_into().unwrap();
+    assert_eq!(entry["host"], "boreas");
+}
+
+#[test]
 fn unknown_and_offline_nodes_are_named_beside_the_real_ones() {
     let (site, atlas, _boreas) = cluster();
     let client = site.start(&[]);
