@@ -8,7 +8,7 @@
 // The matcher needs only russh's re-export of ssh-key, which builds in a fraction of the time.
 extern crate self as russh;
 mod keys {
-    pub use ssh_key::{self, PublicKey};
+    pub use ssh_key::{self, Certificate, HashAlg, PublicKey};
 }
 
 #[path = "../../src/audit"]

@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use russh::keys::{Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
 use super::known_hosts::{Record, Verdict, recorded_name};
 use super::target::Target;
 use crate::config::{Address, read_text};
 use crate::error::{Error, Result};
+use crate::render::{now, when};
 use crate::safety::shell::quote;
 
 /// What makes a host key acceptable.
@@ -69,6 +70,30 @@ impl HostKeyCheck {
         algorithms.sort_by_key(|each| (lacks(&self.record, each), lacks(&self.portless, each)));
     }
 
+    /// Whether to ask the server for a certificate.
+    pub fn has_authority(&self) -> bool {
+        self.record.has_authority() || self.portless.has_authority()
+    }
+
+    /// One that no authority vouches for counts as its plain key.
+    fn check_certificate(&self, certificate: &Certificate) -> Result<()> {
+        let key = PublicKey::from(certificate.public_key().clone());
+        let signer = PublicKey::from(certificate.signature_key().clone());
+        let records = [&self.record, &self.portless];
+        let is_revoked = |key: &PublicKey| {
+            records
+                .iter()
+                .any(|record| matches!(record.judge(key), Verdict::Revoked(_)))
+        };
+        let is_certified = records
+            .iter()
+            .any(|record| record.certifies(certificate, &self.address.host, now()));
+        if is_certified && !is_revoked(&key) && !is_revoked(&signer) {
+            return Ok(());
+        }
+        self.check(&key)
+    }
+
     fn check(&self, key: &PublicKey) -> Result<()> {
         let (path, verdict) = match &self.trust {
             Trust::Any => return Ok(()),
@@ -102,12 +127,11 @@ impl HostKeyCheck {
             Verdict::Unknown => format!(
                 "The SSH host key of {address} is not known, so no login was tried.{} It shows \
                  {shown}. If that is what {compare}, {add}",
-                match self.record.has_authority {
-                    true =>
-                        " A @cert-authority line covers the host, but host certificates are not \
-                         supported.",
-                    false => "",
-                }
+                when(
+                    self.has_authority(),
+                    " A @cert-authority line covers the host, but it shows no certificate from \
+                     that authority that is valid now and bears its name.",
+                )
             ),
         }))
     }
@@ -167,12 +191,10 @@ impl russh::client::Handler for HostKeyCheck {
         &mut self,
         shown: &PublicKeyOrCertificate,
     ) -> Result<bool, Rejection> {
-        match shown {
-            PublicKeyOrCertificate::PublicKey { key, .. } => {
-                self.check(key).map(|()| true).map_err(Rejection::HostKey)
-            }
-            // None is asked for.
-            PublicKeyOrCertificate::Certificate(_) => Ok(false),
-        }
+        let verdict = match shown {
+            PublicKeyOrCertificate::PublicKey { key, .. } => self.check(key),
+            PublicKeyOrCertificate::Certificate(certificate) => self.check_certificate(certificate),
+        };
+        verdict.map(|()| true).map_err(Rejection::HostKey)
     }
 }

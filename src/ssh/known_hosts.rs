@@ -1,8 +1,8 @@
 //! What a known_hosts file says about one host, read as OpenSSH reads it.
 
 use hmac::{Hmac, KeyInit, Mac};
-use russh::keys::PublicKey;
 use russh::keys::ssh_key::known_hosts::HostPatterns;
+use russh::keys::{Certificate, HashAlg, PublicKey};
 
 use crate::config::Address;
 use crate::wildcard;
@@ -12,8 +12,8 @@ pub struct Record {
     /// With their line numbers. `None` for a key that cannot be read.
     keys: Vec<(usize, Option<PublicKey>)>,
     revoked: Vec<(usize, PublicKey)>,
-    /// A `@cert-authority` line covers the host.
-    pub has_authority: bool,
+    /// The keys of the `@cert-authority` lines that cover the host.
+    authorities: Vec<PublicKey>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Record {
             match marker {
                 None => record.keys.push((number, key)),
                 Some("@revoked") => record.revoked.extend(key.map(|key| (number, key))),
-                Some("@cert-authority") => record.has_authority = true,
+                Some("@cert-authority") => record.authorities.extend(key),
                 Some(_) => {}
             }
         }
@@ -57,6 +57,24 @@ impl Record {
 
     pub fn keys(&self) -> impl Iterator<Item = &PublicKey> {
         self.keys.iter().filter_map(|(_, key)| key.as_ref())
+    }
+
+    pub fn has_authority(&self) -> bool {
+        !self.authorities.is_empty()
+    }
+
+    /// Whether a recorded authority vouches that `certificate` is that of `host`, at the time `now`.
+    pub fn certifies(&self, certificate: &Certificate, host: &str, now: u64) -> bool {
+        let trusted: Vec<_> = self
+            .authorities
+            .iter()
+            .map(|key| key.fingerprint(HashAlg::Sha256))
+            .collect();
+        let mut names = certificate.valid_principals().iter();
+        certificate.cert_type().is_host()
+            && certificate.critical_options().is_empty()
+            && names.any(|name| wildcard::matches(name, host))
+            && certificate.validate_at(now, &trusted).is_ok()
     }
 
     pub fn judge(&self, shown: &PublicKey) -> Verdict {

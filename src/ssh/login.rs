@@ -75,6 +75,9 @@ impl Login {
         // Keepalives start after the login. Without this, a stalled handshake keeps its socket.
         config.inactivity_timeout = Some(settings.connect_timeout.max(KEEPALIVE * 5));
         check.prefer_recorded(config.preferred.key.to_mut());
+        if check.has_authority() {
+            config.preferred.host_key_certificates = config.preferred.key.clone();
+        }
         let config = Arc::new(config);
         let (stream, jump) = tunnel.map(|tunnel| (tunnel.stream, tunnel.through)).unzip();
         let address = &target.address;

@@ -73,7 +73,7 @@ fn an_unproven_host_gets_no_login() {
         (String::new(), "not known"),
         (format!("# old\n[127.0.0.?]:* {other}"), "line 2"),
         (format!("{right}@revoked {right}"), "revoked"),
-        (format!("@cert-authority * {other}"), "not supported"),
+        (format!("@cert-authority * {other}"), "no certificate"),
     ] {
         atlas.write("/client/known_hosts", file);
         exec(&client, "true").failed(&["host key", &fingerprint, cause]);
