@@ -25,11 +25,17 @@ static WRAPPER: LazyLock<String> = LazyLock::new(|| {
     code.join(" ")
 });
 
+/// Keeps this server's shared logins apart from other servers', whose sessions would fill them.
+static PROCESS_ID: LazyLock<String> =
+    LazyLock::new(|| format!("{:08x}", getrandom::u32().unwrap_or(std::process::id())));
+
 /// The options are those of PVE::SSHInfo. Nodes before PVE 8.2 have no file of their own keys.
-/// `timeout` ends an `ssh` that a background child keeps open.
+/// `timeout` ends an `ssh` that a background child keeps open. The login itself is shared through
+/// a socket in a folder that only root can write to, and stays open for a while.
 const HOP: &str = concat!(
-    r#"node=$1 keys=/etc/pve/nodes/$1/ssh_known_hosts seconds=$2 wait=$3; shift 3; "#,
+    r#"node=$1 keys=/etc/pve/nodes/$1/ssh_known_hosts seconds=$2 wait=$3 socket=$4; shift 4; "#,
     r#"[ -f "$keys" ] && set -- -o "UserKnownHostsFile=$keys" -o GlobalKnownHostsFile=none "$@"; "#,
+    r#"[ -w "${socket%/*}" ] && set -- -o ControlMaster=auto -o "ControlPath=$socket" -o ControlPersist=300 "$@"; "#,
     r#"exec timeout "$seconds" ssh -T -e none -o BatchMode=yes -o "HostKeyAlias=$node" "#,
     r#"-o "ConnectTimeout=$wait" -o ServerAliveInterval=15 "$@""#,
 );
@@ -78,8 +84,9 @@ impl Wrapped {
                 whole_seconds(connect_timeout),
             );
             let peer = format!("root@{ip}");
+            let socket = format!("/run/proxmox-mcp-{}-{ip}", *PROCESS_ID);
             line = join([
-                "exec", "sh", "-c", HOP, "sh", node, &life, &wait, &peer, &line,
+                "exec", "sh", "-c", HOP, "sh", node, &life, &wait, &socket, &peer, &line,
             ]);
             hop_time = Some(time);
         }

@@ -41,6 +41,11 @@ struct Sshd {
 impl Sshd {
     /// Has a host key of each type, `/host_TYPE`, and accepts the keys that `new_key` makes.
     fn start(name: &str) -> Self {
+        Self::with_certificate(name, None)
+    }
+
+    /// `/authority` signs its Ed25519 key, with these options of ssh-keygen.
+    fn with_certificate(name: &str, certified: Option<&[&str]>) -> Self {
         let sandbox = Sandbox::new(name);
         let port = TcpListener::bind("127.0.0.1:0")
             .unwrap()
@@ -58,6 +63,17 @@ impl Sshd {
             let path = format!("{root}host_{kind}");
             run(Command::new("ssh-keygen").args(["-q", "-N", "", "-t", kind, "-f", &path]));
             config += &format!("HostKey {path}\n");
+        }
+        if let Some(options) = certified {
+            let authority = format!("{root}authority");
+            run(Command::new("ssh-keygen")
+                .args(["-q", "-N", "", "-t", "ed25519", "-f", &authority]));
+            let host = format!("{root}host_ed25519");
+            run(Command::new("ssh-keygen")
+                .args(["-qh", "-s", &authority, "-I", name])
+                .args(options)
+                .arg(&host));
+            config += &format!("HostCertificate {host}-cert.pub\n");
         }
         sandbox.write("/sshd_config", config);
         // As root, sshd does not start without it.
@@ -210,6 +226,62 @@ fn the_agent_offers_its_keys_in_turn() {
     hostname(&client).ok(&["atlas"]);
 }
 
+#[track_caller]
+fn assert_trusted_alike(sshd: &Sshd, site: &Site, text: &str, is_trusted: bool) {
+    let file = site.write("known_hosts", text);
+    let mut ssh = Command::new("ssh");
+    ssh.args([
+        "-F",
+        "none",
+        "-oBatchMode=yes",
+        "-oGlobalKnownHostsFile=none",
+        "-oUpdateHostKeys=no",
+    ])
+    .arg(format!("-oUserKnownHostsFile={}", file.display()))
+    .args([
+        "-i",
+        &site.settings["PROXMOX_SSH_KEY_PATH"],
+        "-p",
+        &sshd.port.to_string(),
+        "127.0.0.1",
+        "true",
+    ]);
+    assert_eq!(ssh.output().unwrap().status.success(), is_trusted, "{text}");
+    assert_eq!(hostname(&site.start(&[])).is_error, !is_trusted, "{text}");
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn host_certificates_mean_the_same_to_us_as_to_ssh() {
+    for (certified, is_valid) in [
+        (&["-n", "pve.lan,127.0.0.1"][..], true),
+        (&["-n", "pve.lan"], false),
+        (&["-n", "127.0.0.1", "-V", "-2d:-1d"], false),
+        (&["-n", "127.0.0.1", "-O", "critical:unheard-of=1"], false),
+    ] {
+        let sshd = Sshd::with_certificate("atlas", Some(certified));
+        let site = sshd.site();
+        let [authority, other, own] = ["/authority.pub", "/id.pub", "/host_ed25519.pub"]
+            .map(|file| sshd.sandbox.read(file).unwrap());
+        for (text, is_trusted) in [
+            (format!("@cert-authority * {authority}"), is_valid),
+            (format!("@cert-authority * {other}"), false),
+            (format!("@cert-authority *.lan {authority}"), false),
+            (format!("@cert-authority * {other}* {own}"), true),
+            (
+                format!("@cert-authority * {authority}@revoked * {own}"),
+                false,
+            ),
+            (
+                format!("@cert-authority * {authority}@revoked * {authority}"),
+                false,
+            ),
+        ] {
+            assert_trusted_alike(&sshd, &site, &text, is_trusted);
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs OpenSSH"]
 fn known_hosts_files_mean_the_same_to_us_as_to_ssh() {
@@ -228,26 +300,7 @@ fn known_hosts_files_mean_the_same_to_us_as_to_ssh() {
         (format!("{name} {other}127.0.0.1 {ed25519}"), false),
         (format!("{name} {ed25519}@revoked * {ed25519}"), false),
     ] {
-        let file = site.write("known_hosts", &text);
-        let mut ssh = Command::new("ssh");
-        ssh.args([
-            "-F",
-            "none",
-            "-oBatchMode=yes",
-            "-oGlobalKnownHostsFile=none",
-            "-oUpdateHostKeys=no",
-        ])
-        .arg(format!("-oUserKnownHostsFile={}", file.display()))
-        .args([
-            "-i",
-            &site.settings["PROXMOX_SSH_KEY_PATH"],
-            "-p",
-            &sshd.port.to_string(),
-            "127.0.0.1",
-            "true",
-        ]);
-        assert_eq!(ssh.output().unwrap().status.success(), is_trusted, "{text}");
-        assert_eq!(hostname(&site.start(&[])).is_error, !is_trusted, "{text}");
+        assert_trusted_alike(&sshd, &site, &text, is_trusted);
     }
     let file = site.write("known_hosts", format!("{name} {rsa}"));
     run(Command::new("ssh-keygen").arg("-Hf").arg(file));
@@ -300,7 +353,7 @@ fn commands_end_alike_on_the_host_and_beyond_a_second_ssh() {
     // Adds what a cluster has by default, and leaves the mapping of paths to the second sandbox.
     let ssh = format!(
         r#"for word; do shift; case $word in exec*) word=$(printf %s "$word" | sed "s|$SANDBOX||g"); esac; set -- "$@" "$word"; done
-exec /usr/bin/ssh -F none -o HostName=127.0.0.1 -p {port} -i {key} -l {user} "$@""#
+exec /usr/bin/ssh -F none -o ControlPersist=10 -o HostName=127.0.0.1 -p {port} -i {key} -l {user} "$@""#
     );
     atlas.sandbox.stand_in("ssh", &ssh);
     let site = atlas.site();
@@ -328,5 +381,12 @@ exec /usr/bin/ssh -F none -o HostName=127.0.0.1 -p {port} -i {key} -l {user} "$@
         assert!(
             sshd.sandbox.read("/srv/kept").is_some() && sshd.sandbox.read("/srv/late").is_none()
         );
+    }
+    assert_eq!(boreas.logins(), 1);
+
+    // More than sshd's ten sessions on one login: the rest get their own.
+    let lingering = confirmed(json!({"command": "sleep 3 & echo n-$((1+1))", "node": "boreas"}));
+    for call in Vec::from_iter((0..16).map(|_| client.begin("host_exec", lingering.clone()))) {
+        client.finish(call).ok(&["n-2"]).omits(&["stderr"]);
     }
 }

@@ -13,7 +13,8 @@ use serde_json::json;
 use tempfile::TempDir;
 
 /// In a command line these paths are moved into the sandbox.
-const MAPPED: [&str; 6] = [
+const MAPPED: [&str; 7] = [
+    "/run/proxmox-mcp",
     "/proc/mounts",
     "/var/tmp",
     "/etc/pve",
@@ -51,7 +52,7 @@ impl Sandbox {
             root: folder.path().canonicalize().unwrap(),
             _folder: folder,
         };
-        for path in ["/bin", "/calls", "/peers", "/srv", "/var/log"] {
+        for path in ["/bin", "/calls", "/peers", "/run", "/srv", "/var/log"] {
             fs::create_dir_all(sandbox.path(path)).unwrap();
         }
         HARMLESS
