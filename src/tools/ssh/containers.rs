@@ -14,12 +14,14 @@ use crate::tool::{Context, Outcome};
 use crate::transcript;
 use crate::validated::{made_of, validated};
 
-/// A script for `$1` lines of `$2` that match `$3` or `$4`. Read in a pipe, a missing log would pass for an empty one.
+/// A script for `$1` lines of `$2` that match `$3`, if that is a valid regex, or `$4`. Read in a
+/// pipe, a missing log would pass for an empty one.
 macro_rules! filtered {
     ($read_log:literal) => {
         concat!(
             $read_log,
-            r#" || exit; printf "%s\n" "$log" | grep -aiE -e "$3" -e "$4" || [ $? = 1 ]"#
+            r#" || exit; regex=$3; grep -E -e "$3" </dev/null 2>/dev/null; [ $? = 1 ] || regex=$4; "#,
+            r#"printf "%s\n" "$log" | grep -aiE -e "$regex" -e "$4" || [ $? = 1 ]"#
         )
     };
 }
@@ -142,8 +144,7 @@ pub async fn service_action(cx: Context, input: ServiceAction) -> Result<Outcome
 pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
     let lines = input.lines.to_string();
     let text = input.grep.unwrap_or_default();
-    // Plain grep's way to write "or".
-    let pattern = text.replace(r"\|", "|");
+    let pattern = as_regex(&text);
     let (script, source) = match (input.mode, input.service, input.path) {
         (Source::Service, Some(service), None) => (JOURNAL_TAIL, service.to_string()),
         (_, None, Some(path)) | (Source::File, _, Some(path)) => (FILE_TAIL, path.to_string()),
@@ -182,6 +183,21 @@ pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
         inline(&headline),
         transcript::streams(&output, MAX_CHARS - 1000),
     ]))
+}
+
+/// `text` as an extended regular expression. Plain grep's `\|` is "or", and `[error]` is a word.
+fn as_regex(text: &str) -> String {
+    const SHORTEST_WORD: usize = 4;
+    let text = text.replace(r"\|", "|");
+    let mut parts = text.split('[');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |regex, part| {
+        let is_word = part.split_once(']').is_some_and(|(inner, _)| {
+            inner.len() >= SHORTEST_WORD && inner.chars().all(|c| c.is_ascii_alphabetic())
+        });
+        let escape = when(is_word && !regex.ends_with('\\'), r"\");
+        format!("{regex}{escape}[{part}")
+    })
 }
 
 /// The extended regular expression that matches just `text`, so that `sshd[812]` finds itself.

@@ -123,7 +123,10 @@ fn a_log_is_tailed_and_filtered() {
             .omits(&["disk full"]);
     }
     file(json!({"grep": "panic"})).ok(&["no line"]);
-    file(json!({"grep": "["})).failed(&["grep"]);
+    file(json!({"grep": "app["}))
+        .ok(&["INFO up"])
+        .omits(&["disk full"]);
+    file(json!({"grep": "[error]|[warn]"})).ok(&["no line"]);
     file(json!({"path": "/var/log/none", "grep": "error"})).failed(&["No such file"]);
     tail(json!({"mode": "file"})).failed(&["path"]);
     tail(json!({})).failed(&["service"]);
