@@ -8,7 +8,7 @@ use super::{
     Depth, Inventory, Snapshot, VZDUMP, VolumeName, guests_named_in, reserved_for, system,
 };
 use crate::error::Result;
-use crate::inspect::{Backing, Configs, GuestFile, is_within};
+use crate::inspect::{Backing, Configs, GuestFile, is_within, normalized};
 use crate::render::when;
 use crate::ssh::{Machine, Ssh};
 
@@ -131,6 +131,40 @@ impl Survey {
     pub fn guests_on(&self, dataset: &str) -> BTreeSet<u32> {
         let users = self.users(dataset).map(|(guest, _)| guest.vmid);
         users.chain(guests_named_in(dataset)).collect()
+    }
+
+    /// The guests and the storages whose files `dataset` would hide or join if it were mounted at `path`.
+    pub fn beneath(&self, dataset: &str, path: &str) -> (BTreeSet<u32>, Vec<&str>) {
+        let path = normalized(path);
+        let around = [
+            self.inventory.holders_of(&path),
+            self.inventory.mounted_below(&path),
+        ]
+        .concat();
+        let volumes = around
+            .into_iter()
+            .filter(|other| !is_within(other, dataset));
+        let is_hidden =
+            |backing: &Backing| matches!(backing, Backing::Path(bound) if is_within(bound, &path));
+        let binding = self.configs.guests.values().filter(|guest| {
+            guest.node == self.inventory.node && guest.backings.keys().any(is_hidden)
+        });
+        let guests = volumes
+            .flat_map(|volume| self.owners(volume))
+            .chain(binding)
+            .map(|guest| guest.vmid)
+            .chain(guests_named_in(&path));
+        let storages = self.configs.storages.iter().filter(|storage| {
+            storage.is_on(&self.inventory.node)
+                && storage
+                    .folder
+                    .as_ref()
+                    .is_some_and(|folder| is_within(folder, &path))
+        });
+        (
+            guests.collect(),
+            storages.map(|storage| storage.id.as_str()).collect(),
+        )
     }
 
     /// The guests that have `dataset` as a volume.

@@ -93,6 +93,12 @@ fn container_of(snapshot: &Snapshot, survey: &Survey, min_age_minutes: u64) -> R
     let volume = VolumeName::of(&snapshot.dataset)
         .filter(|volume| volume.is_container)
         .ok_or("only backups of containers make one, so this is somebody's own snapshot")?;
+    if !survey.is_in_storage(&snapshot.dataset) && survey.owners(&snapshot.dataset).next().is_none()
+    {
+        return Err(
+            "it is on a copy outside Proxmox's storages, where no backup trips over it".to_owned(),
+        );
+    }
     for guest in guests_of(snapshot, survey) {
         let name = guest.label();
         if let Some(lock) = &guest.lock {

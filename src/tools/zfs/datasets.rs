@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::node::{plan, refuse_if_any};
-use super::properties::{assignment, caution};
+use super::properties::{assignment, caution, mounting};
 use crate::error::{Error, Result};
 use crate::inspect::is_within;
 use crate::plan::Plan;
@@ -72,7 +72,12 @@ async fn create(
         .chain(parents.then_some("-p"))
         .chain(assignments.iter().flat_map(|assignment| ["-o", assignment]))
         .chain([&*name]);
-    Ok(plan(&machine, &format!("Create dataset {name}"), words)
+    let mut plan = plan(&machine, &format!("Create dataset {name}"), words);
+    if let Some(mountpoint) = properties.get("mountpoint") {
+        let survey = Survey::take(&cx.ssh, &machine, &[], Depth::Itself).await?;
+        plan = mounting(plan, &survey, &name, Some(mountpoint));
+    }
+    Ok(plan
         .effects(
             properties
                 .iter()

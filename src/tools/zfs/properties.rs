@@ -132,18 +132,36 @@ async fn set(cx: Context, input: Input, value: &str) -> Result<Plan> {
         .collect();
     let vmids = listed(guests.iter().map(u32::to_string));
     let peril = when(locks_out, ", which may stop working or no longer start");
-    Ok(plan(
+    let plan = plan(
         &machine,
         &format!("Set {assignment} for {name}"),
         ["zfs", "set", &assignment, &name],
-    )
-    .effect(when(
-        !guests.is_empty(),
-        format!("It can reach the data of these guests{peril}: {vmids}."),
+    );
+    let mountpoint = (*property == *"mountpoint").then_some(value);
+    Ok(mounting(plan, &survey, &dataset.name, mountpoint)
+        .effect(when(
+            !guests.is_empty(),
+            format!("It can reach the data of these guests{peril}: {vmids}."),
+        ))
+        .effect(caution(&property, value))
+        .note(format!("The value before: {}.", current?))
+        .touching(guests))
+}
+
+/// Adds whose files `dataset` covers, if `mountpoint` is a path.
+pub fn mounting(plan: Plan, survey: &Survey, dataset: &str, mountpoint: Option<&str>) -> Plan {
+    let Some(path) = mountpoint.filter(|value| value.starts_with('/')) else {
+        return plan;
+    };
+    let (guests, storages) = survey.beneath(dataset, path);
+    let hidden = listed(
+        (guests.iter().map(|vmid| format!("guest {vmid}")))
+            .chain(storages.iter().map(|id| format!("storage {id}"))),
+    );
+    plan.touching(guests).effect(when(
+        !hidden.is_empty(),
+        format!("Mounted at {path}, it can hide files of: {hidden}."),
     ))
-    .effect(caution(&property, value))
-    .note(format!("The value before: {}.", current?))
-    .touching(guests))
 }
 
 /// `property=value`, if both are allowed.

@@ -204,6 +204,12 @@ async fn to_dataset(cx: &Context, input: &Input, target: &str) -> Result<Plan> {
         (true, false, _) => plan.risk(Risk::DataLoss),
         (true, true, None) => plan
             .loses(format!("{target} exists, and all data in it is replaced."))
+            .effects(
+                family
+                    .iter()
+                    .skip(1)
+                    .map(|child| format!("{child} may be replaced or lost.")),
+            )
             .notes(
                 inventory
                     .snapshots_of(target, Depth::Itself)

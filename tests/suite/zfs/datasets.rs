@@ -130,6 +130,13 @@ fn only_safe_properties_are_set() {
     set("tank/data", "readonly", "on").refused(&["running system"]);
     set("tank/subvol-200-disk-0", "quota", "1G").refused(&["protected"]);
     set("tank", "atime", "off").refused(&["protected"]);
+    let over_guest = "/tank/subvol-200-disk-0/etc";
+    set("tank/empty", "mountpoint", over_guest).refused(&["protected", "hide files of: guest 200"]);
+    let new =
+        json!({"action": "create", "name": "tank/new", "properties": {"mountpoint": over_guest}});
+    client
+        .call("zfs_dataset", confirmed(new))
+        .refused(&["protected"]);
     assert_unchanged(&alder);
 }
 

@@ -128,6 +128,7 @@ fn cleanup_destroys_only_orphans_and_explains_the_rest() {
             "tank/subvol-202-disk-0@vzdump",
             "tank/subvol-203-disk-0@vzdump",
             "tank/vm-100-disk-0@vzdump",
+            "tank/data/subvol-205-disk-0@vzdump",
         ],
     );
     add_rows(&alder, &row("tank/subvol-204-disk-0@vzdump", 60, 0, ""));
@@ -150,6 +151,7 @@ fn cleanup_destroys_only_orphans_and_explains_the_rest() {
         ("subvol-203", "config"),
         ("subvol-204", "min_age_minutes"),
         ("vm-100", "own snapshot"),
+        ("subvol-205", "copy outside"),
     ] {
         reply.line(volume).says(&[why]);
     }
