@@ -46,7 +46,7 @@ const fn kind(programs: &'static str, effect: &'static str) -> Kind {
 const TREE: &str = "removes a whole tree";
 const FORMATS: &str = "destroys what a device holds";
 const PARTITIONS: &str = "changes a partition table";
-const OVERWRITES: &str = "overwrites a block device";
+const OVERWRITES: &str = "overwrites a block device or disk image";
 const VOLUMES: &str = "destroys volumes or their data";
 const POWER: &str = "stops or restarts the machine";
 const SERVICES: &str = "stops Proxmox's services";

@@ -43,15 +43,17 @@ pub fn resolve(folder: Option<&str>, path: &str) -> String {
     }
 }
 
+/// A block device, or a guest's image in its place on a storage.
 pub fn is_disk(path: &str) -> bool {
     path.starts_with("/dev/") && !matches_any(HARMLESS_DEVICES, path)
+        || matches_any("*/images/*/vm-*-disk-* */images/*/base-*-disk-*", path)
 }
 
 pub fn effect_of_writing(path: &str) -> Option<&'static str> {
     if path == "/proc/sysrq-trigger" {
         Some("can stop the machine at once")
     } else {
-        is_disk(path).then_some("overwrites a block device")
+        is_disk(path).then_some("overwrites a block device or disk image")
     }
 }
 
