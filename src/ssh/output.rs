@@ -32,11 +32,15 @@ pub struct Captured {
 
 impl Captured {
     pub fn text(&self) -> String {
-        let head = String::from_utf8_lossy(&self.head);
-        let tail = String::from_utf8_lossy(&self.tail);
+        let [head, tail] = [&self.head, &self.tail].map(|end| String::from_utf8_lossy(end));
         match self.omitted {
             0 => format!("{head}{tail}"),
-            omitted => format!("{head}\n[... {omitted} bytes left out ...]\n{tail}"),
+            // A cut can fall inside a character.
+            omitted => format!(
+                "{}\n[... {omitted} bytes left out ...]\n{}",
+                head.trim_end_matches(char::REPLACEMENT_CHARACTER),
+                tail.trim_start_matches(char::REPLACEMENT_CHARACTER)
+            ),
         }
     }
 
@@ -99,6 +103,14 @@ mod tests {
         capture.push(b"ab12345yz");
         let text = capture.finish().text();
         assert_eq!(text, "ab\n[... 5 bytes left out ...]\nyz");
+    }
+
+    #[test]
+    fn no_half_of_a_character_is_shown() {
+        let mut capture = Capture::new(6);
+        capture.push("çğıöşü".as_bytes());
+        let text = capture.finish().text();
+        assert_eq!(text, "ç\n[... 6 bytes left out ...]\nü");
     }
 
     proptest! {
