@@ -34,14 +34,17 @@ pub const RULES: &[Rule] = &[
     allow("networkctl resolvectl bootctl").verbs("status, list").or_no_verb().options_may_lead().options("--no-pager").any(Text)
         .examples(&["resolvectl status"], &["bootctl install", "networkctl down a"]),
     allow("systemd-cgls").options("-al --no-pager").any(Text).examples(&["systemd-cgls"], &["systemd-run id"]),
-    // Not inspect or top, which show a container's environment.
-    allow("docker").verbs("ps, images, container ls, image ls")
+    // Not inspect, which shows a container's environment. `-f` is a filter or a format here, but follows a log.
+    allow("docker").verbs("ps, images, container ls, image ls, volume ls, network ls, version, info, system info")
         .options("-alqs -fn= --all --latest --quiet --size --no-trunc --digests --filter= --format= --last=").any(Text)
-        .examples(&["docker ps -as -f status=exited"], &["docker container rm web"]),
-    allow("docker").verbs("stats").options("-a --all --no-stream --no-trunc --format=").requires("--no-stream").any(Text)
-        .examples(&["docker stats --no-stream"], &["docker stats", "docker stats --no-stream=false"]),
-    allow("docker").verbs("logs, port, version, info, system df, volume ls, network ls, compose ls")
-        .options("-aqtv -n= --all --quiet --no-trunc --timestamps --filter= --format= --tail= --since= --until=").any(Text)
-        .examples(&["docker logs --tail 50 web"], &["docker logs -f web", "docker inspect web", "docker -H a ps"]),
+        .examples(&["docker ps -as -f status=exited", "docker volume ls -f dangling=true"], &["docker container rm web", "docker volume inspect a"]),
+    // Further words go to ps, which can show environments.
+    allow("docker").verbs("top, container top").first(&[Text]).examples(&["docker top web"], &["docker top web axe"]),
+    allow("docker").verbs("stats, container stats").options("-a --all --no-stream --no-trunc --format=").requires("--no-stream").any(Text)
+        .examples(&["docker stats --no-stream", "docker container stats --no-stream web"], &["docker stats", "docker stats --no-stream=false"]),
+    allow("docker").verbs("logs, container logs, port, container port, system df, compose ls")
+        .options("-aqtv -n= --all --quiet --verbose --timestamps --filter= --format= --tail= --since= --until=").any(Text)
+        .examples(&["docker logs --tail 50 web", "docker container logs -t web", "docker system df --verbose"],
+            &["docker logs -f web", "docker container logs -f web", "docker inspect web", "docker -H a ps"]),
     allow("systemd-detect-virt aa-status mailq").examples(&["systemd-detect-virt"], &["mailq -q"]),
 ];

@@ -48,11 +48,16 @@ pub const RULES: &[Rule] = &[
         .examples(&["zpool status -v tank"], &["zpool status -c smart", "zpool status 1", "zpool clear tank"]),
     allow("zpool").verbs("list, iostat").options("-gHlLnpPqrvwyj -oT= --json --json-int").any(Text).quirk(Quirk::Samples)
         .examples(&["zpool iostat -v 1 2", "zpool list -Ho name"], &["zpool iostat tank 1", "zpool iostat .5", "zpool iostat 1 0"]),
-    allow("zpool").verbs("get, history, version").options("-Hilpj -o= --json").any(Text).examples(&["zpool get all tank"], &["zpool set a=b tank"]),
+    allow("zpool").verbs("get, history, version").options("-Hilpj -o= --json --json-int").any(Text)
+        .examples(&["zpool get all tank", "zpool get -j --json-int size"], &["zpool set a=b tank"]),
     allow("zpool").verbs("events").options("-Hv").any(Text).examples(&["zpool events -v"], &["zpool events -f", "zpool events -c"]),
-    allow("zpool").verbs("import, upgrade").hint("With no arguments it only lists pools.").examples(&["zpool import"], &["zpool import -a", "zpool upgrade tank"]),
-    allow("zfs").verbs("list, get, holds, userspace, groupspace, version").options("-Hijnpr -dosSt= --json --json-int").any(Text)
-        .examples(&["zfs list -t snapshot -o name,used -s creation", "zfs get -r compression tank"], &["zfs destroy tank/a", "zfs send tank@a", "zfs -o destroy list"]),
+    allow("zpool").verbs("import").options("-D -d=").hint("With no pool named it only lists pools.")
+        .examples(&["zpool import", "zpool import -D -d /dev/disk/by-id"], &["zpool import -a", "zpool import -d /dev tank"]),
+    allow("zpool").verbs("upgrade").options("-v").hint("With no pool named it only lists pools.")
+        .examples(&["zpool upgrade", "zpool upgrade -v"], &["zpool upgrade -a", "zpool upgrade tank"]),
+    allow("zfs").verbs("list, get, holds, userspace, groupspace, projectspace, version").options("-Hijnpr -dosSt= --json --json-int").any(Text)
+        .examples(&["zfs list -t snapshot -o name,used -s creation", "zfs get -r compression tank", "zfs projectspace tank"],
+            &["zfs destroy tank/a", "zfs send tank@a", "zfs -o destroy list"]),
     allow("zfs").verbs("mount").examples(&["zfs mount"], &["zfs mount -a", "zfs mount tank/a"]),
     // The intent log holds files' data, which -i prints, and so does -v with no other option.
     allow("zdb").options("-bcCdDehlLmMPqsSTu -U=").any(Text).quirk(Quirk::RevealsOnRepeat)
