@@ -59,6 +59,8 @@ const ABBREVIATING: &str = "qm pct pvesm pvesh pveceph pvecm pvenode btrfs";
 const SYSTEMCTL_VALUES: &str = "-H -M -n -o -p -s -t --host --machine --signal --type --state \
                                 --property --job-mode --message --when";
 const IMAGE_VALUES: &str = "-b -B -f -F -l -m -o -O -r -S -t -T --object --format --target-format";
+/// fio's long options also take one dash.
+const FIO_VALUES: &str = "*-filename *-filename=* *-rw *-rw=* *-readwrite *-readwrite=*";
 const DOCKER_VALUES: &str = "-H -c -f -l -p --log-level --host --context --config --file \
                              --project-name --project-directory --env-file --profile";
 
@@ -107,7 +109,7 @@ const KINDS: &[Kind] = &[
     kind("qemu-img", OVERWRITES).verbs("convert").valued(IMAGE_VALUES).when(|call| call.paths().last().is_some_and(|path| is_disk(&path))),
     kind("qemu-img", OVERWRITES).verbs("create").valued(IMAGE_VALUES).when(|call| call.paths().any(|path| is_disk(&path))),
     kind("tar", OVERWRITES).with("-c --create").valued("-f --file").when(|call| call.arguments.value("-f --file").is_some_and(is_disk)),
-    kind("fio", OVERWRITES).unless("--readonly").valued("--filename --rw --readwrite").when(writes_to_disk),
+    kind("fio", OVERWRITES).unless("--readonly").valued(FIO_VALUES).when(writes_to_disk),
     kind("curl wget pv zstd unzstd", OVERWRITES).valued("-o -O --output --output-document")
         .when(|call| call.arguments.value("-o -O --output --output-document").is_some_and(is_disk)),
     kind("qemu-img", GUEST_DATA).verbs("resize").with("--shrink"),
@@ -313,7 +315,7 @@ fn could_be_disk(path: &str) -> bool {
 
 /// fio can be given several jobs, each with its own file and mode.
 fn writes_to_disk(call: &Call) -> bool {
-    let mut modes = call.arguments.values("--rw --readwrite");
-    call.arguments.values("--filename").any(could_be_disk)
+    let mut modes = call.arguments.values("*-rw *-readwrite");
+    call.arguments.values("*-filename").any(could_be_disk)
         && modes.any(|mode| matches_any("*write* *rw* *trim*", mode))
 }
