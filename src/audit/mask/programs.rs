@@ -36,18 +36,24 @@ const PASSWORD_OPTIONS: &[(&str, &[&str], Carries)] = &[
     ("useradd", &["-p"], Carries::Value),
 ];
 
-/// Programs that take a password as an operand: the word that announces it, and the operands between.
-const PASSWORD_OPERANDS: &[(&str, &str, usize)] = &[
-    ("htpasswd", "-*b*n*", 1),
-    ("htpasswd", "-*n*b*", 1),
-    ("htpasswd", "-*b*", 2),
-    ("ipmitool", "password", 1),
-    ("mariadb-admin", "password", 0),
-    ("mysqladmin", "password", 0),
-    ("openssl", "passwd", 0),
+/// How many operands come before the password, if with these options there is one.
+type Place = fn(&str) -> Option<usize>;
+
+/// Programs that take a password as an operand, and the word after which it comes.
+const PASSWORD_OPERANDS: &[(&str, &str, Place)] = &[
+    ("htpasswd", "-*", |options| {
+        let files = usize::from(!options.contains('n'));
+        options.contains('b').then_some(files + 1)
+    }),
+    ("ipmitool", "password", |_| Some(1)),
+    ("mariadb-admin", "password", |_| Some(0)),
+    ("mysqladmin", "password", |_| Some(0)),
+    ("openssl", "passwd", |_| Some(0)),
 ];
+/// Their options that take a value, which is no operand.
+const VALUED_OPTIONS: &[&str] = &["-*C", "-*r", "-in", "-salt"];
 /// How far from that word the password is looked for.
-const MOST_WORDS_AHEAD: usize = 8;
+const MOST_WORDS_AHEAD: usize = 10;
 
 /// What sshpass runs. Their own `-p` is a port or a switch.
 const SSH_CLIENTS: &[&str] = &["rsync", "scp", "sftp", "ssh", "ssh-copy-id"];
@@ -126,8 +132,8 @@ impl Pass<'_> {
             self.chpasswd(span.end);
         } else if let Some(echoed) = self.piped.take_if(|_| reads_password) {
             self.echoed(echoed, None);
-        } else if let Some(between) = self.operands_before_password(word) {
-            self.operand(span.end, between);
+        } else if let Some(place) = self.place_of_password(word) {
+            self.operand(span, place);
         } else if word.starts_with('-') {
             self.option(span);
         } else if is_blank(self.text.at(span.end)) && self.begins_command(word) {
@@ -159,28 +165,32 @@ impl Pass<'_> {
         }
     }
 
-    fn operands_before_password(&self, word: &str) -> Option<usize> {
+    fn place_of_password(&self, word: &str) -> Option<Place> {
         let running = self.command.as_ref()?.program;
         let mut rows = PASSWORD_OPERANDS.iter();
         let row = rows
             .find(|(program, herald, _)| *program == running && wildcard::matches(herald, word));
-        row.map(|(.., between)| *between)
+        row.map(|(.., place)| *place)
     }
 
-    /// The operand after `between` others, with options left aside.
-    fn operand(&mut self, mut end: usize, mut between: usize) {
+    /// The operand at `place` after the word `last`.
+    fn operand(&mut self, mut last: Span, place: Place) {
+        let (mut options, mut operands) = (self.text.slice(last.clone()).to_owned(), 0);
         for _ in 0..MOST_WORDS_AHEAD {
-            let Some(from) = self.found.next_argument(end) else {
+            let Some(from) = self.found.next_argument(last.end) else {
                 return;
             };
-            let value = self.text.value(from);
+            let before = self.text.slice(last);
+            last = self.text.value(from);
             // Not read again, which keeps the pass linear.
-            self.found.read_up_to = self.found.read_up_to.max(value.end);
-            end = value.end;
-            match self.text.at(from) {
-                b'-' => {}
-                _ if between > 0 => between -= 1,
-                _ => return self.found.add(value),
+            self.found.read_up_to = self.found.read_up_to.max(last.end);
+            let is_value = |option: &&str| wildcard::matches(option, before);
+            match (self.text.at(from), place(&options)) {
+                _ if VALUED_OPTIONS.iter().any(is_value) => {}
+                (b'-', _) => options += self.text.slice(last.clone()),
+                (_, None) => return,
+                (_, Some(wanted)) if operands < wanted => operands += 1,
+                _ => return self.found.add(last),
             }
         }
     }

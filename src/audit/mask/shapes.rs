@@ -34,29 +34,44 @@ pub fn find(text: Text) -> impl Iterator<Item = Span> {
 }
 
 /// What follows a PEM private key's first line, up to its last. A command that only mentions the
-/// first line goes on with a quote or an operator, and stays readable.
+/// first line goes on with a quote, an operator or words, and stays readable.
 fn private_key(text: Text, at: usize) -> Option<Span> {
     let label = at + "-----BEGIN ".len();
     let dashes = text.skip(label, |byte| byte.is_ascii_alphanumeric() || byte == b' ');
     text.slice(label..dashes).contains("PRIVATE KEY").then(|| {
         let start = text.skip(dashes, |byte| byte == b'-');
         let is_end = |at: &usize| {
-            b"'\";&|<>`$".contains(&text.at(*at)) || text.rest(*at).starts_with("-----END")
+            b"'\";&|<>`$".contains(&text.at(*at)) || text.rest(*at).starts_with("-----")
         };
-        let end = (start..text.0.len()).find(is_end).unwrap_or(text.0.len());
+        let mut end = (start..text.0.len()).find(is_end).unwrap_or(text.0.len());
+        if !text.rest(end).starts_with("-----END") {
+            let lines = text.slice(start..end).split_inclusive('\n');
+            let of_key = lines.take_while(|line| !line.trim_end().contains(' '));
+            end = start + of_key.map(str::len).sum::<usize>();
+        }
         text.trim(start..end, |byte| {
             byte.is_ascii_whitespace() || byte == b'\\'
         })
     })
 }
 
-/// The lines of a key that is quoted line by line.
+/// The lines of a key that is quoted line by line: the full ones, and a short one after them.
 fn key_lines(text: Text) -> impl Iterator<Item = Span> {
     let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
     let run =
         move |start: usize| (start < text.0.len()).then(|| start..text.skip(start, is_base64));
     let runs = std::iter::successors(run(0), move |last| run(last.end + 1));
-    runs.filter(|run| run.len() >= SHORTEST_KEY_LINE)
+    let mut follows_full = false;
+    runs.filter(move |run| {
+        let line = text.slice(run.clone());
+        // A long path is made of the same characters, but has few capitals.
+        let capitals = line.bytes().filter(u8::is_ascii_uppercase).count();
+        let is_full = line.len() >= SHORTEST_KEY_LINE && capitals * 8 >= line.len();
+        let is_quoted = !line.is_empty() && matches!(text.before(run.start), b'\'' | b'"');
+        let is_last = is_quoted && std::mem::take(&mut follows_full);
+        follows_full |= is_full;
+        is_full || is_last
+    })
 }
 
 /// `scheme://user:SECRET@host`

@@ -60,7 +60,7 @@ const EXAMPLES: &[&str] = &[
     "echo -n «abc» | docker login --password-stdin registry",
     "CREATE USER a IDENTIFIED BY '«abc»'; ALTER ROLE b WITH PASSWORD '«def»';",
     "-----BEGIN OPENSSH PRIVATE KEY-----\n«b3Bl\nbnNz»\n-----END OPENSSH PRIVATE KEY-----\nok",
-    "-----BEGIN RSA PRIVATE KEY-----\n«MIIE\ncut short»",
+    "-----BEGIN RSA PRIVATE KEY-----\n«MIIE\ncutSho»",
     "root:«$6$salt$0123456789abcdefghij./»:19000:0:99999:7:::",
     r#"usermod -p "\«$y\$j9T\$0123456789abcdefghij»" me"#,
     "TOKEN=$(curl -u a:«abc» h)",
@@ -69,9 +69,11 @@ const EXAMPLES: &[&str] = &[
     "htpasswd -cb '/etc/a b' bob «abc»; htpasswd -nbB bob '«d e»' >f",
     "ipmitool user set password 2 «abc» && mysqladmin -u root password «def»",
     "openssl passwd -6 «abc» | tee f",
+    "openssl passwd -6 -salt pepper «abc» 2>/dev/null",
+    "htpasswd -bB -C 10 f bob «abc»; htpasswd -b -n bob «def»; htpasswd -n -b bob «ghi»",
     "GET /os.iso?X-Amz-Signature=«0a1b»&v=2",
     "printf '%s\\n' '-----BEGIN PRIVATE KEY-----' \
-     '«MC4CAQAwBQYDK2VwBCIEIA+u/c0mp1ete1yMadeUpKeyBytes»' >k",
+     '«MC4CAQAwBQYDK2VwBCIEIA+u/c0mp1ete1yMadeUpKeyBytes»' '«AbC=»' '-----END PRIVATE KEY-----' >k",
     r#"{"pem":"-----BEGIN EC PRIVATE KEY-----\«nMHcC\nAQEE\n»-----END EC PRIVATE KEY-----"}"#,
 ];
 
@@ -95,6 +97,8 @@ const ORDINARY: &[&str] = &[
     "curl -u admin https://pve.example:8006/a@b ssh://git@host:22/r",
     "the bearer of bad news",
     "grep -l -- '-----BEGIN OPENSSH PRIVATE KEY-----' /srv/*; touch /srv/seen",
+    "grep -l '-----BEGIN RSA PRIVATE KEY-----' a; rm -r /srv/customers/archive/production/database",
+    "# replaces the -----BEGIN RSA PRIVATE KEY----- file\ntouch /srv/made",
     "htpasswd -c /etc/users bob; openssl passwd -6 -stdin; mysqladmin status",
     "awk '{print $1$2}' /proc/loadavg; [ $token == x ]",
     "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----",
