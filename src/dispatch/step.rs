@@ -114,6 +114,10 @@ impl Runner<'_> {
             Ok(TaskState::Finished) => (State::Finished, String::new()),
             Ok(TaskState::Warned(why)) => (State::Warned, self.explain(upid, &why).await),
             Ok(TaskState::Failed(why)) => (State::Failed, self.explain(upid, &why).await),
+            Err(slow @ ApiError::Slow(_)) => (
+                State::Running,
+                format!("It may have ended meanwhile: {} gave {slow}.", upid.node()),
+            ),
             Err(error) => (
                 State::Unknown,
                 format!("The task started, but following it failed. {error}"),

@@ -142,6 +142,15 @@ impl Api {
 
     /// The last lines of the log: enough to find a cause that lies far above the end.
     pub async fn task_log(&self, upid: &Upid) -> Result<TaskLog, ApiError> {
+        self.task_log_without_last(upid, 0).await
+    }
+
+    /// The log as if it ended `skipped` lines earlier.
+    pub async fn task_log_without_last(
+        &self,
+        upid: &Upid,
+        skipped: u64,
+    ) -> Result<TaskLog, ApiError> {
         let from = |start: u64| {
             self.get_page::<Vec<LogLine>>(
                 upid.endpoint()
@@ -151,26 +160,28 @@ impl Api {
             )
         };
         let mut page = from(0).await?;
-        if page.total > SEARCHED_LINES {
-            page = from(page.total - SEARCHED_LINES).await?;
+        let start = page
+            .total
+            .saturating_sub(skipped.saturating_add(SEARCHED_LINES));
+        if start > 0 {
+            page = from(start).await?;
         }
+        let total = page
+            .total
+            .max(page.data.len() as u64)
+            .saturating_sub(skipped);
+        page.data.truncate(total.saturating_sub(start) as usize);
         page.data
             .iter_mut()
             .for_each(|line| line.text = decode_bytes(&line.text));
         Ok(TaskLog {
-            total: page.total.max(page.data.len() as u64),
+            total,
             lines: page.data,
         })
     }
 }
 
 impl TaskLog {
-    pub fn without_last(mut self, count: usize) -> Self {
-        self.lines.truncate(self.lines.len().saturating_sub(count));
-        self.total = self.total.saturating_sub(count as u64);
-        self
-    }
-
     /// The last lines of an excerpt.
     pub fn end(&self, tail: usize, max_chars: usize) -> Vec<String> {
         let newest_first = self.lines.iter().rev().take(tail).map(show);

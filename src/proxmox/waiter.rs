@@ -10,6 +10,7 @@ use super::ApiError;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const HICCUPS_TO_SIT_OUT: u32 = 2;
+const OUTAGE_TO_SIT_OUT: Duration = Duration::from_secs(5);
 /// How far a slow answer may carry a wait past its limit. A wait of 50 s still ends within 60 s.
 const OVERTIME: Duration = Duration::from_secs(6);
 
@@ -83,20 +84,24 @@ impl Waiter {
 
 impl Poll<'_> {
     /// Looks until `is_over` accepts the answer or the waiter has had enough, and gives the last one.
-    /// A few failures in a row are sat out, since a busy node or guest drops the odd request.
+    /// A few failures in a row, or a few seconds of them, are sat out, since a busy node or guest drops the odd request.
     pub async fn until<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         look: impl Fn() -> F,
         is_over: impl Fn(&T) -> bool,
     ) -> Result<T, ApiError> {
-        let mut hiccups = 0;
+        let (mut hiccups, mut last_answer) = (0, Instant::now());
         loop {
             let answer = self.in_time(look()).await;
-            hiccups = if answer.is_ok() { 0 } else { hiccups + 1 };
+            hiccups += 1;
+            if answer.is_ok() {
+                (hiccups, last_answer) = (0, Instant::now());
+            }
             let is_final = match &answer {
                 Ok(answer) => is_over(answer),
                 Err(error) => {
-                    hiccups > HICCUPS_TO_SIT_OUT || matches!(error.status(), Some(400..=499))
+                    hiccups > HICCUPS_TO_SIT_OUT && last_answer.elapsed() > OUTAGE_TO_SIT_OUT
+                        || matches!(error.status(), Some(400..=499))
                 }
             };
             if is_final || !self.again().await {

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::proxmox::{
-    Gathered, NODE_PATIENCE, NodeName, Row, Task, TaskState, Upid, Vmid, task_list,
+    ApiError, Gathered, NODE_PATIENCE, NodeName, Row, Task, TaskState, Upid, Vmid, task_list,
 };
 use crate::render::{Listing, MAX_CHARS, Reply, count, duration, fence, inline, tally, time, when};
 use crate::tool::Context;
@@ -135,9 +135,23 @@ fn outcome(state: &TaskState) -> &'static str {
 pub async fn log(cx: Context, Log { upid, limit, .. }: Log) -> Result<Reply> {
     cx.waiter
         .report(format!("Waiting for {} on {}", upid.kind(), upid.node()));
-    let state = cx.api.await_task(&upid, &cx.waiter).await?;
+    let state = match cx.api.await_task(&upid, &cx.waiter).await {
+        Err(slow @ ApiError::Slow(_)) => {
+            return Err(Error::failed(format!(
+                "{} gave {slow}. That says nothing about the task: ask again.",
+                upid.node()
+            )));
+        }
+        state => state?,
+    };
     let offset = cx.view.offset;
-    let log = cx.api.task_log(&upid).await?.without_last(offset);
+    let log = cx.api.task_log_without_last(&upid, offset as u64).await?;
+    if log.total == 0 && offset > 0 {
+        return Err(Error::failed(format!(
+            "offset: the log has no more than {}.",
+            count(offset, "line")
+        )));
+    }
     let (room, total) = (MAX_CHARS - 1500, log.total as usize + offset);
     let read = offset + log.end(limit, room).len();
     let state = match state {

@@ -104,7 +104,7 @@ fn an_agent_that_is_busy_for_a_moment_is_asked_again() {
     let (site, client) = started();
     let busy = Action::fail(500, "qmp command 'guest-exec-status' failed - got timeout");
     site.cluster
-        .on_first(2, "GET", "/exec-status", busy.clone());
+        .on_first(8, "GET", "/exec-status", busy.clone());
     client
         .call("agent_exec", exec(110, "id"))
         .ok(&["exit code 0"]);

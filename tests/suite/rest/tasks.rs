@@ -83,7 +83,11 @@ fn a_poll_that_hangs_does_not_outlast_the_wait() {
             "vm_power",
             with(&awaited(start(111)), json!({"wait_seconds": 1})),
         )
-        .failed(&["no answer within 7s", "UPID:birch"]);
+        .ok(&[
+            "Still running",
+            "birch gave no answer within 7s.",
+            "UPID:birch",
+        ]);
 }
 
 #[test]
@@ -166,6 +170,7 @@ fn a_log_shows_its_end_and_the_errors_from_further_up() {
         .ok(&["block 3800 ", "offset=400."])
         .omits(&["block 3801 "]);
     page(3900).ok(&["block 0 "]).omits(&["offset="]);
+    page(9000).failed(&["offset", "lines"]);
 }
 
 #[test]
