@@ -233,12 +233,28 @@ fn series(rows: &[Row], field: &str) -> Series {
 }
 
 fn forecast(used: &Series, total: &Series) -> String {
-    const HORIZON_DAYS: f64 = 3650.0;
+    trend(used, total) + &recent_rise(used, total).unwrap_or_default()
+}
+
+/// A clean-up earlier on must not hide that it is filling up again. Whether the rise will last, no series shows.
+fn recent_rise(used: &Series, total: &Series) -> Option<String> {
+    const NEAR_DAYS: f64 = 90.0;
     let latest = latest_quarter(used);
-    // A clean-up earlier on must not hide that it is filling up again.
-    let is_speeding_up = (latest.slope().zip(used.slope()))
-        .is_some_and(|(lately, overall)| lately * DAY >= 1.0 && lately > 2.0 * overall);
-    let used = if is_speeding_up { &latest } else { used };
+    let (first, last, growth) = (latest.0.first()?, latest.last()?, latest.slope()? * DAY);
+    let days = (total.last()?.value - last.value) / growth;
+    let is_speeding_up = growth >= 1.0 && growth > 2.0 * used.slope()? * DAY;
+    (is_speeding_up && (0.0..NEAR_DAYS).contains(&days)).then(|| {
+        format!(
+            " In the last {}, though, it grew by {} a day. If that goes on, the space lasts {}.",
+            duration(last.time - first.time),
+            bytes(growth as u64),
+            count(days.ceil() as usize, "day")
+        )
+    })
+}
+
+fn trend(used: &Series, total: &Series) -> String {
+    const HORIZON_DAYS: f64 = 3650.0;
     let (Some(first), Some(last), Some(total), Some(slope)) =
         (used.0.first(), used.last(), total.last(), used.slope())
     else {
@@ -312,9 +328,18 @@ mod tests {
         });
         let text = forecast(&used, &month_of(|_| 1000.0));
         assert!(
-            text.contains("Full in about 3 days: it grows by 60.0 GiB"),
+            text.contains("grew by 60.0 GiB a day. If that goes on, the space lasts 4 days"),
             "{text}"
         );
+    }
+
+    #[test]
+    fn a_weekly_prune_is_judged_by_the_whole_time() {
+        for weekday in 0..7 {
+            let used = month_of(|day| 600.0 + 40.0 * ((day + f64::from(weekday)) % 7.0));
+            let text = forecast(&used, &month_of(|_| 1000.0));
+            assert!(text.contains("judged by 30d"), "{text}");
+        }
     }
 
     #[test]
