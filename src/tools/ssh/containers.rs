@@ -187,13 +187,15 @@ pub async fn log_tail(cx: Context, input: LogTail) -> Result<Reply> {
 
 /// `text` as an extended regular expression. Plain grep's `\|` is "or", and `[error]` is a word.
 fn as_regex(text: &str) -> String {
-    const SHORTEST_WORD: usize = 4;
+    const SHORTEST_WORD: usize = 3;
     let text = text.replace(r"\|", "|");
     let mut parts = text.split('[');
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |regex, part| {
         let is_word = part.split_once(']').is_some_and(|(inner, _)| {
-            inner.len() >= SHORTEST_WORD && inner.chars().all(|c| c.is_ascii_alphabetic())
+            inner.len() >= SHORTEST_WORD
+                && inner.starts_with(char::is_alphabetic)
+                && !inner.contains('-')
         });
         let escape = when(is_word && !regex.ends_with('\\'), r"\");
         format!("{regex}{escape}[{part}")

@@ -126,7 +126,7 @@ fn a_log_is_tailed_and_filtered() {
     file(json!({"grep": "app["}))
         .ok(&["INFO up"])
         .omits(&["disk full"]);
-    file(json!({"grep": "[error]|[warn]"})).ok(&["no line"]);
+    file(json!({"grep": "[error]|[ERR]|[core:warn]|[job 1]"})).ok(&["no line"]);
     file(json!({"path": "/var/log/none", "grep": "error"})).failed(&["No such file"]);
     tail(json!({"mode": "file"})).failed(&["path"]);
     tail(json!({})).failed(&["service"]);
