@@ -22,6 +22,9 @@ pub struct Survey {
     foundations: BTreeMap<String, Foundation>,
 }
 
+/// Where a directory storage keeps its files.
+const CONTENT_FOLDERS: [&str; 5] = ["dump", "images", "import", "snippets", "template"];
+
 /// A mention in a guest's config.
 struct Use {
     vmid: u32,
@@ -144,8 +147,7 @@ impl Survey {
         let volumes = around
             .into_iter()
             .filter(|other| !is_within(other, dataset));
-        let is_hidden =
-            |backing: &Backing| matches!(backing, Backing::Path(bound) if is_within(bound, &path));
+        let is_hidden = |backing: &Backing| matches!(backing, Backing::Path(bound) if is_within(bound, &path) || is_within(&path, bound));
         let binding = self.configs.guests.values().filter(|guest| {
             guest.node == self.inventory.node && guest.backings.keys().any(is_hidden)
         });
@@ -156,10 +158,11 @@ impl Survey {
             .chain(guests_named_in(&path));
         let storages = self.configs.storages.iter().filter(|storage| {
             storage.is_on(&self.inventory.node)
-                && storage
-                    .folder
-                    .as_ref()
-                    .is_some_and(|folder| is_within(folder, &path))
+                && storage.folder.as_ref().is_some_and(|folder| {
+                    let mut contents = CONTENT_FOLDERS.iter();
+                    is_within(folder, &path)
+                        || contents.any(|name| is_within(&path, &format!("{folder}/{name}")))
+                })
         });
         (
             guests.collect(),

@@ -141,6 +141,25 @@ fn only_safe_properties_are_set() {
 }
 
 #[test]
+fn a_mountpoint_above_or_inside_anothers_files_is_named() {
+    let (site, alder) = alder();
+    alder.write("/etc/pve/storage.cfg", "dir: old\n\tpath /mnt/old\n");
+    alder.write(
+        "/etc/pve/nodes/alder/lxc/201.conf",
+        "mp0: /mnt/media,mp=/m\n",
+    );
+    let client = site.start(&[]);
+    let mount_at = |path| {
+        let set = json!({"action": "set", "name": "tank/empty", "property": "mountpoint", "value": path, "dry_run": true});
+        client.call("zfs_property", set)
+    };
+    mount_at("/mnt/media").ok(&["files of: guest 201."]);
+    mount_at("/mnt/media/photos").ok(&["files of: guest 201."]);
+    mount_at("/mnt/old/dump").ok(&["files of: storage old."]);
+    mount_at("/mnt/old/notes").ok(&[]).omits(&["hide"]);
+}
+
+#[test]
 fn destroying_lists_what_is_lost_and_needs_every_flag() {
     let (site, alder) = alder();
     let client = site.start(&[]);
