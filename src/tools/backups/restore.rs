@@ -54,6 +54,11 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         (storage, _) => storage.as_ref().map(ToString::to_string),
     };
 
+    let misfit = match &input.storage {
+        Some(id) => api.storage_misfit(id, &node, kind.content()).await,
+        None => None,
+    };
+
     let request = endpoint!("/nodes/{}/{}", node, kind.as_str())
         .param("vmid", vmid)
         .param(
@@ -92,6 +97,7 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
                 .note(unreadable),
         };
     let plan = plan
+        .blocked(misfit)
         .effects(
             storage
                 .as_ref()

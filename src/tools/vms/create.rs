@@ -110,7 +110,7 @@ pub async fn vm(cx: Context, new: NewVm) -> Result<Plan> {
             },
         )
         .maybe("ide2", new.iso.map(|iso| format!("{iso},media=cdrom")));
-    Ok(creation(guest, request, new.start)
+    Ok(creation(&cx.api, guest, &new.disk_storage, request, new.start).await
         .effect(format!(
             "It gets an empty {} GiB disk on {}.",
             new.disk_gb, new.disk_storage
@@ -153,23 +153,26 @@ pub async fn container(cx: Context, new: NewContainer) -> Result<Plan> {
             new.ssh_public_key
                 .map(|keys| keys.trim().replace("\r\n", "\n")),
         );
-    Ok(creation(guest, request, new.start)
-        .blocked_if(
-            new.nesting && !new.unprivileged,
-            "Only the root@pam login may give a privileged container nesting, never a token.",
-        )
-        .effect(format!(
-            "It gets a root disk of {} GiB on {}.",
-            new.disk_gb, new.disk_storage
-        ))
-        .effect(when(
-            !new.unprivileged,
-            "It is privileged: its root is root on the node.",
-        ))
-        .note(when(
-            !has_login,
-            "With no password or ssh_public_key, root can only get in from the node.",
-        )))
+    Ok(
+        creation(&cx.api, guest, &new.disk_storage, request, new.start)
+            .await
+            .blocked_if(
+                new.nesting && !new.unprivileged,
+                "Only the root@pam login may give a privileged container nesting, never a token.",
+            )
+            .effect(format!(
+                "It gets a root disk of {} GiB on {}.",
+                new.disk_gb, new.disk_storage
+            ))
+            .effect(when(
+                !new.unprivileged,
+                "It is privileged: its root is root on the node.",
+            ))
+            .note(when(
+                !has_login,
+                "With no password or ssh_public_key, root can only get in from the node.",
+            )),
+    )
 }
 
 async fn place(
@@ -183,9 +186,14 @@ async fn place(
     Ok(Guest::planned(kind, vmid.0, &node, name))
 }
 
-fn creation(guest: Guest, request: Endpoint, start: bool) -> Plan {
+async fn creation(api: &Api, guest: Guest, storage: &str, request: Endpoint, start: bool) -> Plan {
+    let misfit = api
+        .storage_misfit(storage, &guest.node, guest.kind().content())
+        .await;
     let summary = format!("Create {}{guest}", when(start, "and start "));
-    let plan = Plan::single(summary, request.flag_if("start", start).post()).touching([guest.vmid]);
+    let plan = Plan::single(summary, request.flag_if("start", start).post())
+        .touching([guest.vmid])
+        .notes(misfit);
     if start {
         plan.then(|api, waiter| async move { api.confirm_start(&guest, &waiter).await })
     } else {

@@ -320,3 +320,13 @@ fn nothing_is_pruned_unseen() {
         .failed(&["filer", "local"]);
     site.cluster.assert_no_writes();
 }
+
+#[test]
+fn nothing_is_restored_to_a_storage_that_is_not_there() {
+    let (site, client) = Site::started();
+    let arguments = with(&restore(&site, 110, 300), json!({"storage": "nope"}));
+    client
+        .call("restore_backup", forced(arguments))
+        .refused(&["No storage nope"]);
+    site.cluster.assert_no_writes();
+}

@@ -256,6 +256,11 @@ fn a_preview_promises_no_storage_or_snapshot_that_is_not_there() {
             json!({"newid": 300, "snapname": "nope"}),
             "Snapshot nope of VM 900",
         ),
+        (
+            "create_vm",
+            json!({"vmid": 300, "node": "alder", "disk_storage": "nope", "disk_gb": 1}),
+            "No storage nope",
+        ),
     ] {
         client
             .call(
