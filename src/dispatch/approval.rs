@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 use crate::journal::Journal;
-use crate::plan::Plan;
+use crate::plan::{Claim, Plan};
 use crate::render::{inline, paragraphs, when};
 use crate::safety::{Approval, Risk};
 
@@ -35,7 +35,15 @@ pub enum Operator {
 pub struct Fingerprint([u8; 32]);
 
 #[derive(Default)]
-pub struct OpenQuestions(Mutex<VecDeque<(String, Fingerprint, Instant)>>);
+pub struct OpenQuestions(Mutex<VecDeque<Asked>>);
+
+struct Asked {
+    ticket: String,
+    plan: Fingerprint,
+    since: Instant,
+    /// So that the plan comes out the same when the answer is there.
+    _claim: Option<Claim>,
+}
 
 impl Fingerprint {
     pub fn of(tool: &str, arguments: &Value, plan: &Plan) -> Self {
@@ -54,6 +62,12 @@ impl Fingerprint {
     }
 }
 
+impl Asked {
+    fn is_in_time(&self) -> bool {
+        self.since.elapsed() <= ANSWER_TIME
+    }
+}
+
 impl OpenQuestions {
     pub fn ask(
         &self,
@@ -63,10 +77,16 @@ impl OpenQuestions {
     ) -> Result<Question> {
         let ticket = random_id::<16>()?;
         let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(Asked::is_in_time);
         if open.len() == MOST_OPEN {
             open.pop_front();
         }
-        open.push_back((ticket.clone(), fingerprint, Instant::now()));
+        open.push_back(Asked {
+            ticket: ticket.clone(),
+            plan: fingerprint,
+            since: Instant::now(),
+            _claim: plan.claim.clone(),
+        });
         let message = paragraphs([
             format!("Approve this change? {}", plan.headline()),
             when(
@@ -96,18 +116,19 @@ impl OpenQuestions {
                 let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
                 let asked = open
                     .iter()
-                    .position(|(known, ..)| *known == ticket)
+                    .position(|asked| asked.ticket == ticket)
                     .and_then(|at| open.remove(at));
-                (
-                    approval,
-                    asked
-                        .filter(|(.., since)| since.elapsed() <= ANSWER_TIME)
-                        .map(|(_, fingerprint, _)| fingerprint),
-                )
+                (approval, asked.filter(Asked::is_in_time))
             }
         };
         move |fingerprint| match approval {
-            Approval::Given if asked.as_ref() != Some(fingerprint) => Approval::Void,
+            Approval::Given
+                if asked
+                    .as_ref()
+                    .is_none_or(|asked| asked.plan != *fingerprint) =>
+            {
+                Approval::Void
+            }
             other => other,
         }
     }

@@ -3,6 +3,7 @@
 mod step;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
@@ -13,6 +14,9 @@ use crate::render::{bullets, fence, head_and_tail, inline, listed, paragraphs, w
 use crate::safety::Risk;
 
 type Epilogue = Box<dyn FnOnce(Api, Waiter) -> BoxFuture<'static, Result<String>> + Send + Sync>;
+
+/// Keeps something from this process's other calls while a plan runs or awaits approval.
+pub type Claim = Arc<str>;
 
 pub struct Plan {
     /// What it does, as a command: "Start VM 100 (web) on pve".
@@ -37,6 +41,7 @@ pub struct Plan {
     /// What is left over and how to go on, should it stop halfway.
     pub recovery: String,
     pub epilogue: Option<Epilogue>,
+    pub claim: Option<Claim>,
 }
 
 impl Plan {
@@ -56,6 +61,7 @@ impl Plan {
             overlaps: false,
             recovery: String::new(),
             epilogue: None,
+            claim: None,
         }
     }
 
@@ -175,6 +181,10 @@ impl Plan {
             !labels.is_empty(),
             format!("These may lie on it too, which the API does not show: {labels}."),
         ))
+    }
+
+    pub fn claiming(self, claim: Option<Claim>) -> Self {
+        Self { claim, ..self }
     }
 
     pub fn overlapping(self) -> Self {

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use crate::error::Result;
+use crate::plan::Claim;
 use crate::proxmox::Vmid;
 use crate::tool::Context;
 
 /// By VMID, the name of the VM that a running call means to make.
 static CLAIMS: Mutex<BTreeMap<u32, Weak<str>>> = Mutex::new(BTreeMap::new());
-
-/// Keeps a VMID from this process's other calls, until it is dropped.
-pub type Claim = Arc<str>;
 
 /// The next free VMID, past those that the admin protects and those claimed for another name.
 pub async fn free_vmid(cx: &Context, name: &str) -> Result<(u32, Option<Claim>)> {
@@ -20,6 +18,12 @@ pub async fn free_vmid(cx: &Context, name: &str) -> Result<(u32, Option<Claim>)>
         let is_open = !cx.protected.has_id(vmid);
         Some((vmid, is_open.then(|| claim(vmid, name))??))
     };
+    // An approved plan keeps its VMID, though a lower one may have come free.
+    if let Some((vmid, claim)) = claimed_for(name)
+        && !cx.api.is_taken(vmid).await?
+    {
+        return Ok((vmid, Some(claim)));
+    }
     let next = cx.api.next_vmid().await?;
     if let Some((vmid, claim)) = try_for(next) {
         return Ok((vmid, Some(claim)));
@@ -34,6 +38,14 @@ pub async fn free_vmid(cx: &Context, name: &str) -> Result<(u32, Option<Claim>)>
     let vmid = vmid.unwrap_or(next);
     cx.api.require_free(Vmid(vmid)).await?;
     Ok((vmid, claim))
+}
+
+fn claimed_for(name: &str) -> Option<(u32, Claim)> {
+    let claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
+    claims
+        .iter()
+        .filter_map(|(vmid, holder)| Some((*vmid, holder.upgrade()?)))
+        .find(|(_, holder)| **holder == *name)
 }
 
 /// A repeat of a running call shares its claim, so that it cannot make a second VM.

@@ -5,13 +5,13 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::free_vmid::{Claim, free_vmid};
+use super::free_vmid::free_vmid;
 use super::network::{ipconfig, static_addresses};
 use super::receipt::{Earlier, Receipt, earlier};
 use super::settings::fit;
 use super::source::{Draft, Source};
 use crate::error::Result;
-use crate::plan::{Plan, Step};
+use crate::plan::{Claim, Plan, Step};
 use crate::proxmox::{
     Api, BridgeName, Goal, Guest, GuestConfig, GuestKind, GuestName, NodeName, PublicKeys,
     StorageId, Vmid, VolumeId, Waiter, mac_address,
@@ -91,12 +91,10 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
     let source = Source::find(api, &order).await?;
     let earlier = earlier(&cx, &order, &source).await?;
     let exists = earlier.is_some();
-    let mut claim = None;
     let (vm, Draft { plan, mut config }, is_running) = match earlier {
         None => {
-            let vm;
-            (vm, claim) = new_vm(&cx, &order, &source).await?;
-            let plan = Plan::new(format!("Provision {vm} from {}", source.label()));
+            let (vm, claim) = new_vm(&cx, &order, &source).await?;
+            let plan = Plan::new(format!("Provision {vm} from {}", source.label())).claiming(claim);
             let receipt = Receipt::new(api, &order, vm.vmid).unfinished();
             let draft = source.draft(api, plan, &vm, &order, &receipt).await?;
             (vm, draft, false)
@@ -160,11 +158,7 @@ pub async fn plan(cx: Context, order: Order) -> Result<Plan> {
              is named {}, it is this one, and proxmox_delete_guest gives it up.",
             order.name
         ))
-        .then(|api, waiter| {
-            // Held by the plan until now.
-            drop(claim);
-            address(api, waiter, vm, config)
-        }))
+        .then(|api, waiter| address(api, waiter, vm, config)))
 }
 
 async fn new_vm(cx: &Context, order: &Order, source: &Source) -> Result<(Guest, Option<Claim>)> {

@@ -10,13 +10,8 @@ use crate::support::site::{Site, with};
 
 const BOTH_FORMS: [&str; 2] = [HANDSHAKE, STATELESS];
 
-/// Asks for the snapshot's deletion, and gives what a client would add to repeat the call approved.
 fn approval_of_deletion(client: &Client) -> Value {
-    let asked = client.wait(client.begin("snapshot", delete_golden()).id)["result"].take();
-    let requests = asked["inputRequests"].as_object().unwrap().iter();
-    let answers =
-        Value::from_iter(requests.map(|(key, request)| (key, approve(&request["params"]))));
-    json!({"requestState": asked["requestState"], "inputResponses": answers})
+    client.approval_of("snapshot", delete_golden())
 }
 
 fn repeat(client: &Client, arguments: Value, approval: &Value) -> Reply {

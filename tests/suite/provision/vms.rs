@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::support::client::{Options, Reply, STATELESS, approve};
 use crate::support::cluster::Action;
 use crate::support::cluster::tasks::{FOREVER, Outcome};
 use crate::support::site::{ALL_TOOLSETS, Site, confirmed, with};
@@ -364,4 +365,23 @@ fn calls_side_by_side_get_a_vmid_each() {
         client.finish(call).ok(&["Finished"]);
     }
     assert!((100..103).all(|vmid| site.cluster.state().guest(vmid).running));
+}
+
+#[test]
+fn a_vmid_is_kept_while_the_operator_is_asked() {
+    let site = Site::new();
+    let settings = [ALL_TOOLSETS, ("PROXMOX_APPROVAL", "all")];
+    let client = site.start_as(Options::at(STATELESS).asking(approve), &settings);
+    let questions = ["a", "b"].map(|name| {
+        let arguments = order(json!({"name": name}));
+        (
+            client.approval_of("provision_vm", arguments.clone()),
+            arguments,
+        )
+    });
+    for (approval, arguments) in questions.into_iter().rev() {
+        let call = client.begin_with("provision_vm", arguments, approval);
+        Reply::of(&client.wait(call.id)).ok(&["Finished"]);
+    }
+    assert!((100..102).all(|vmid| site.cluster.state().guest(vmid).running));
 }

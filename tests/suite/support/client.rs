@@ -371,6 +371,15 @@ impl Client {
         self.wait_for("question", |inbox| inbox.questions.first().map(drop));
     }
 
+    /// Makes a call that asks for approval, and gives what a client would add to repeat it approved.
+    pub fn approval_of(&self, tool: &str, arguments: Value) -> Value {
+        let asked = self.wait(self.begin(tool, arguments).id)["result"].take();
+        let requests = asked["inputRequests"].as_object().unwrap().iter();
+        let answers =
+            Value::from_iter(requests.map(|(key, request)| (key, approve(&request["params"]))));
+        json!({"requestState": asked["requestState"], "inputResponses": answers})
+    }
+
     /// What the server wrote to stderr.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(self.stderr.path()).unwrap()).into_owned()
