@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{look_up, normalized, unescaped, unexpected};
 use crate::error::Result;
-use crate::proxmox::{Disk, GuestKind, is_disk_key, property};
+use crate::proxmox::{Disk, GuestKind, is_disk_key, paths_in, property};
 use crate::ssh::{Machine, Query, Ssh};
 
 /// Prints each line after its file's name and a colon. Without pve-cluster there is no `nodes`, and it fails.
@@ -169,11 +169,7 @@ fn sources(key: &str, value: &str, mappings: &[(String, Vec<String>)]) -> Vec<St
     match key.trim_end_matches(|c: char| c.is_ascii_digit()) {
         _ if is_disk_key(key) || key == "vmstate" => vec![Disk { key, value }.volume().to_owned()],
         "fleecing-images" => value.split(',').map(str::to_owned).collect(),
-        "args" | "dev" | "lxc.mount.entry" => value
-            .split([' ', '\t', ',', '=', '"', '\''])
-            .filter(|word| word.starts_with('/'))
-            .map(unescaped)
-            .collect(),
+        "args" | "dev" | "lxc.mount.entry" => paths_in(value).map(unescaped).collect(),
         "virtiofs" => {
             let id = property(value, "dirid").unwrap_or_else(|| Disk { key, value }.volume());
             let mapped = mappings.iter().filter(|(name, _)| name == id);

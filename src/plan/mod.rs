@@ -145,6 +145,14 @@ impl Plan {
         }
     }
 
+    /// Says so where a check may have missed guests, and takes it to touch them.
+    pub fn doubting(self, doubt: Option<String>) -> Self {
+        match doubt {
+            Some(doubt) => self.effect(&doubt).maybe_touching_others(doubt),
+            None => self,
+        }
+    }
+
     /// Makes it the loss of all that `tenants` have on a pool. It is blocked while a guest uses a disk there.
     pub fn evicting(self, tenants: &Tenants) -> Self {
         let users = inline(&listed(&tenants.users));

@@ -97,6 +97,12 @@ pub fn property<'a>(text: &'a str, name: &str) -> Option<&'a str> {
         .find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
 }
 
+/// The absolute paths in a setting of free form, such as QEMU's `args` or a raw `lxc.*` line.
+pub fn paths_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split([' ', '\t', ',', '=', '"', '\''])
+        .filter(|word| word.starts_with('/'))
+}
+
 impl Api {
     /// Every setting of `guest`, each with its pending change.
     pub async fn settings(&self, guest: &Guest) -> Result<Vec<Setting>, ApiError> {

@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 
-use super::{Api, ApiError, devices_overlap};
+use super::{Api, ApiError, GuestConfig, devices_overlap, paths_in};
 use crate::error::{Error, Result};
 
 /// A folder or device of the node that a guest's config names by its path.
@@ -13,7 +13,33 @@ pub struct HostPath {
     pub label: String,
 }
 
+/// Each path with its setting's key.
+fn named_in(config: &GuestConfig) -> impl Iterator<Item = (&str, &str)> {
+    let disks = config.disks().map(|disk| (disk.key, disk.volume()));
+    let free_form = config.0.iter().filter(|(key, _)| {
+        let kind = key.trim_end_matches(|c: char| c.is_ascii_digit());
+        matches!(kind, "args" | "dev" | "lxc")
+    });
+    let others =
+        free_form.flat_map(|(key, value)| paths_in(value).map(move |path| (key.as_str(), path)));
+    disks
+        .filter(|(_, volume)| volume.starts_with('/'))
+        .chain(others)
+}
+
 impl Api {
+    /// Why `host_paths` may miss some, if so: Proxmox silently leaves out the guests that a token cannot see.
+    pub async fn hidden_host_paths(&self) -> Option<String> {
+        let cause = match self.permissions(Some("/vms")).await {
+            Ok(granted) if granted.has_anywhere("VM.Audit") => return None,
+            Ok(_) => "That takes VM.Audit on /vms.".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        Some(format!(
+            "The guests' bind mounts and devices could not all be checked. {cause}"
+        ))
+    }
+
     /// Costs a request for each guest of `node`.
     pub async fn host_paths(&self, node: &str) -> Result<Vec<HostPath>> {
         let unchecked = |error| Error::unchecked("the guests' bind mounts and devices", error);
@@ -21,11 +47,10 @@ impl Api {
         guests.retain(|guest| guest.node == node);
         let of_guests = guests.iter().map(|guest| async move {
             let config = self.guest_config(guest).await?;
-            let by_path = config.disks().filter(|disk| disk.volume().starts_with('/'));
-            let paths = by_path.map(|disk| HostPath {
+            let paths = named_in(&config).map(|(key, path)| HostPath {
                 vmid: guest.vmid,
-                path: disk.volume().to_owned(),
-                label: format!("{} as {} of {}", disk.volume(), disk.key, guest.label()),
+                path: path.to_owned(),
+                label: format!("{path} as {key} of {}", guest.label()),
             });
             Ok::<Vec<_>, ApiError>(paths.collect())
         });

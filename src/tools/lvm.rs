@@ -188,6 +188,7 @@ async fn create(
         request.post(),
     )
     .blocked_by(&api.passed_through(node, &[device]).await?)
+    .doubting(api.hidden_host_paths().await)
     .effect("It takes the whole disk. Proxmox refuses one that is in use.")
     .effect(when(
         *add_storage,
@@ -227,7 +228,8 @@ async fn destroy_group(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
     ))
     .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
     .evicting(&tenants)
-    .blocked_by(&volumes_by_path(api, node, name).await?))
+    .blocked_by(&volumes_by_path(api, node, name).await?)
+    .blocked(api.hidden_host_paths().await))
 }
 
 async fn destroy_thin_pool(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
@@ -266,6 +268,7 @@ async fn destroy_thin_pool(api: &Api, node: &str, input: &Manage) -> Result<Plan
     .effects(tenants.clean_up(input.cleanup_config, input.cleanup_disks))
     .evicting(&tenants)
     .endangering(&volumes_by_path(api, node, group).await?)
+    .blocked(api.hidden_host_paths().await)
     .note(format!("It holds {}.", bytes(pool.used))))
 }
 

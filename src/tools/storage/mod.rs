@@ -69,7 +69,7 @@ pub fn tools() -> Vec<Tool> {
             "Wipe an unused disk (a data loss; needs SSH), or write a GPT to a blank one.",
             prepare::prepare,
         )
-        .needs(&["Sys.Audit", "Sys.Modify"])
+        .needs(&["Sys.Audit", "Sys.Modify", "VM.Audit"])
         .may_lose_data()
         .waits(),
     ]

@@ -101,6 +101,7 @@ pub async fn prepare(
             .maybe("uuid", uuid.as_ref())
             .post(),
     };
+    let mut doubt = None;
     let (step, note) = match seen {
         Ok(seen) => {
             refuse(seen.holder)?;
@@ -130,6 +131,7 @@ pub async fn prepare(
                 "{needs_ssh}SSH is not used, so only what the API shows was checked: {}",
                 error.cause()
             );
+            doubt = cx.api.hidden_host_paths().await;
             (request.into(), note)
         }
     };
@@ -154,7 +156,7 @@ pub async fn prepare(
             "If the token lacks Sys.Modify, via=\"ssh\" does the same as root on the node.",
         )),
     };
-    Ok(plan.note(note))
+    Ok(plan.doubting(doubt).note(note))
 }
 
 /// What Proxmox itself runs. Nothing is forced, so `wipefs` still stops at a device that is busy.

@@ -57,6 +57,7 @@ pub async fn plan(
     .effects(tenants.clean_up(cleanup_config, cleanup_disks))
     .evicting(&tenants)
     .blocked_by(placed(OnPool::Yes))
+    .blocked(api.hidden_host_paths().await)
     .endangering(placed(OnPool::Perhaps))
     .note(format!("It holds {}.", bytes(pool.alloc)));
 

@@ -175,6 +175,7 @@ async fn create(api: &Api, node: &str, input: &Manage) -> Result<Plan> {
         request.post(),
     )
     .blocked_by(&api.passed_through(node, &devices).await?)
+    .doubting(api.hidden_host_paths().await)
     .effect(format!(
         "It takes all of {}. Proxmox refuses a disk that is in use.",
         listed(devices)

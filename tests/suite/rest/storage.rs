@@ -242,6 +242,7 @@ fn what_a_guest_has_by_its_path_is_neither_destroyed_nor_overwritten() {
             "use it by path",
         ),
         (&thin, 113, "scsi1", "/dev/vg0/raw", "protected guest: 113"),
+        (&pool, 213, "dev0", "/dev/zvol/idle/raw", "use it by path"),
         (&new_pool, 113, "scsi1", "/dev/sde", "use it by path"),
         (&new_group, 113, "scsi1", "/dev/sde", "use it by path"),
         (&gpt, 113, "scsi1", "/dev/sde", "passed through"),
@@ -252,6 +253,22 @@ fn what_a_guest_has_by_its_path_is_neither_destroyed_nor_overwritten() {
             .refused(&[why, &format!("{path} as {key}")]);
         site.cluster.state().guest(vmid).config.remove(key);
     }
+    let raw_lines = json!([["lxc.mount.entry", "/idle/media srv none bind"]]);
+    site.cluster
+        .state()
+        .guest(213)
+        .set("lxc", &raw_lines.to_string());
+    client
+        .call(pool.0, accepting_loss(on_alder(pool.1.clone())))
+        .refused(&["/idle/media as lxc"]);
+    site.cluster.state().guest(213).config.remove("lxc");
+    site.cluster.state().deny(&["VM.Audit"]);
+    for (tool, arguments) in [&pool, &group, &thin, &new_pool, &new_group, &gpt] {
+        client
+            .call(tool, accepting_loss(on_alder(arguments.clone())))
+            .refused(&["VM.Audit on /vms"]);
+    }
+    site.cluster.state().denied.clear();
     site.cluster.assert_no_writes();
 
     site.cluster
