@@ -53,6 +53,7 @@ fn a_refusal_names_the_word_and_the_way_out() {
 fn a_command_that_reads_no_file_runs_as_its_checked_words() {
     for (command, expected) in [
         ("hostname\r\n", "hostname"),
+        ("ls 'a\r\r\nb'\r\r\n", "ls 'a\nb'"),
         ("/usr/bin/ls  -l \"/a b\"/*.c # list", "ls -l /a' 'b/*.c"),
         ("du -sh *", "du -sh ./*"),
         ("dpkg -l pve-*", "dpkg -l 'pve-*'"),

@@ -61,7 +61,8 @@ pub enum Input {
 pub fn parse(text: &str, depth: usize) -> Parsed<Script> {
     let mut script = Script::default();
     // Text typed on Windows means what it would with plain line ends.
-    let text = text.trim_end_matches('\r').replace("\r\n", "\n");
+    let lines = text.split('\n').map(|line| line.trim_end_matches('\r'));
+    let text = Vec::from_iter(lines).join("\n");
     Parser::new(&text, depth, &mut script).nested(|parser| parser.list(false))?;
     Ok(script)
 }
