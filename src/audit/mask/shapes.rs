@@ -43,16 +43,22 @@ fn private_key(text: Text, at: usize) -> Option<Span> {
         let is_end = |at: &usize| {
             b"'\";&|<>`$".contains(&text.at(*at)) || text.rest(*at).starts_with("-----")
         };
-        let mut end = (start..text.0.len()).find(is_end).unwrap_or(text.0.len());
-        if !text.rest(end).starts_with("-----END") {
-            let lines = text.slice(start..end).split_inclusive('\n');
-            let of_key = lines.take_while(|line| !line.trim_end().contains(' '));
-            end = start + of_key.map(str::len).sum::<usize>();
-        }
-        text.trim(start..end, |byte| {
+        let end = (start..text.0.len()).find(is_end).unwrap_or(text.0.len());
+        let is_key = text.rest(end).starts_with("-----END") || opens_key(text.slice(start..end));
+        text.trim(start..if is_key { end } else { start }, |byte| {
             byte.is_ascii_whitespace() || byte == b'\\'
         })
     })
+}
+
+/// Whether what follows a first line is a line of base64 or a PEM header, rather than words.
+fn opens_key(body: &str) -> bool {
+    let first = body.trim_start().lines().next().unwrap_or_default();
+    let is_prose = body
+        .lines()
+        .next()
+        .is_some_and(|rest| rest.trim_end().contains(' '));
+    !is_prose && (first.starts_with("Proc-Type:") || !first.trim_end().contains(' '))
 }
 
 /// The lines of a key that is quoted line by line: the full ones, and a short one after them.
