@@ -185,7 +185,13 @@ impl Api {
     }
 
     /// Only an early word: Proxmox checks this too, so a list that cannot be read is passed over.
-    pub async fn storage_misfit(&self, id: &str, node: &str, content: &str) -> Option<String> {
+    pub async fn storage_misfit(
+        &self,
+        id: Option<&str>,
+        node: &str,
+        content: &str,
+    ) -> Option<String> {
+        let id = id?;
         misfit(&self.storage_configs().await.ok()?, id, node, content)
     }
 

@@ -54,10 +54,9 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         (storage, _) => storage.as_ref().map(ToString::to_string),
     };
 
-    let misfit = match &input.storage {
-        Some(id) => api.storage_misfit(id, &node, kind.content()).await,
-        None => None,
-    };
+    let misfit = api
+        .storage_misfit(input.storage.as_deref(), &node, kind.content())
+        .await;
 
     let request = endpoint!("/nodes/{}/{}", node, kind.as_str())
         .param("vmid", vmid)

@@ -7,7 +7,9 @@ use super::storage_for;
 use super::vm::Order;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Step};
-use crate::proxmox::{Api, Guest, GuestConfig, Vmid, VolumeId, endpoint};
+use crate::proxmox::{
+    Api, Guest, GuestConfig, Row, StorageConfig, Vmid, VolumeId, endpoint, misfit,
+};
 use crate::render::{inline, listed};
 
 /// What cloud images expect. Some hang without a serial port, and some refuse Proxmox's default CPU.
@@ -77,10 +79,14 @@ impl Source {
         match self {
             Self::Template(template) => {
                 let config = api.guest_config(template).await?;
-                let misfit = misfit(api, order, &vm.node).await;
+                let storages = api.storage_configs().await.unwrap_or_default();
+                let misfit = order
+                    .storage
+                    .as_ref()
+                    .and_then(|id| misfit(&storages, id, &vm.node, "images"));
                 let local = match vm.node == template.node {
                     true => String::new(),
-                    false => local_storages(api, &config, order).await,
+                    false => local_storages(&storages, &config, order),
                 };
                 // A linked clone would tie the VM to the template, and on local storage to the node.
                 let write = template
@@ -164,7 +170,10 @@ impl Source {
                         format!("Make VM {} and import the image to {storage}", vm.vmid),
                         write,
                     ))
-                    .blocked(misfit(api, order, node).await)
+                    .blocked(
+                        api.storage_misfit(order.storage.as_deref(), node, "images")
+                            .await,
+                    )
                     .blocked_if(
                         *is_missing,
                         format!(
@@ -178,20 +187,18 @@ impl Source {
     }
 }
 
-async fn misfit(api: &Api, order: &Order, node: &str) -> Option<String> {
-    api.storage_misfit(order.storage.as_deref()?, node, "images")
-        .await
-}
-
 /// Those among the template's and the clone's that are known not to be shared. Proxmox checks this too.
-async fn local_storages(api: &Api, template: &GuestConfig, order: &Order) -> String {
+fn local_storages(
+    storages: &[Row<StorageConfig>],
+    template: &GuestConfig,
+    order: &Order,
+) -> String {
     let is_used = |id: &str| {
         let mut copied = template
             .drives()
             .filter(|drive| !drive.is_optical() && !drive.key.starts_with("unused"));
         order.storage.as_deref() == Some(id) || copied.any(|drive| drive.storage() == Some(id))
     };
-    let storages = api.storage_configs().await.unwrap_or_default();
     let local = storages
         .iter()
         .filter(|storage| !storage.is_shared() && is_used(&storage.id));

@@ -54,14 +54,14 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
         input.newid
     );
     let needs_snapshot = !source.is_vm() && status.is_running() && input.snapname.is_none();
-    let misfit = match &input.target_storage {
-        Some(id) => {
-            cx.api
-                .storage_misfit(id, &source.node, source.kind().content())
-                .await
-        }
-        None => None,
-    };
+    let misfit = cx
+        .api
+        .storage_misfit(
+            input.target_storage.as_deref(),
+            &source.node,
+            source.kind().content(),
+        )
+        .await;
     let absence = match &input.snapname {
         Some(name) => snapshots::find(&source, &cx.api.snapshots(&source).await?, name).err(),
         None => None,

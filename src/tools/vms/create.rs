@@ -110,7 +110,8 @@ pub async fn vm(cx: Context, new: NewVm) -> Result<Plan> {
             },
         )
         .maybe("ide2", new.iso.map(|iso| format!("{iso},media=cdrom")));
-    Ok(creation(&cx.api, guest, &new.disk_storage, request, new.start).await
+    let plan = creation(&cx.api, guest, &new.disk_storage, request, new.start).await;
+    Ok(plan
         .effect(format!(
             "It gets an empty {} GiB disk on {}.",
             new.disk_gb, new.disk_storage
@@ -153,26 +154,24 @@ pub async fn container(cx: Context, new: NewContainer) -> Result<Plan> {
             new.ssh_public_key
                 .map(|keys| keys.trim().replace("\r\n", "\n")),
         );
-    Ok(
-        creation(&cx.api, guest, &new.disk_storage, request, new.start)
-            .await
-            .blocked_if(
-                new.nesting && !new.unprivileged,
-                "Only the root@pam login may give a privileged container nesting, never a token.",
-            )
-            .effect(format!(
-                "It gets a root disk of {} GiB on {}.",
-                new.disk_gb, new.disk_storage
-            ))
-            .effect(when(
-                !new.unprivileged,
-                "It is privileged: its root is root on the node.",
-            ))
-            .note(when(
-                !has_login,
-                "With no password or ssh_public_key, root can only get in from the node.",
-            )),
-    )
+    let plan = creation(&cx.api, guest, &new.disk_storage, request, new.start).await;
+    Ok(plan
+        .blocked_if(
+            new.nesting && !new.unprivileged,
+            "Only the root@pam login may give a privileged container nesting, never a token.",
+        )
+        .effect(format!(
+            "It gets a root disk of {} GiB on {}.",
+            new.disk_gb, new.disk_storage
+        ))
+        .effect(when(
+            !new.unprivileged,
+            "It is privileged: its root is root on the node.",
+        ))
+        .note(when(
+            !has_login,
+            "With no password or ssh_public_key, root can only get in from the node.",
+        )))
 }
 
 async fn place(
@@ -188,7 +187,7 @@ async fn place(
 
 async fn creation(api: &Api, guest: Guest, storage: &str, request: Endpoint, start: bool) -> Plan {
     let misfit = api
-        .storage_misfit(storage, &guest.node, guest.kind().content())
+        .storage_misfit(Some(storage), &guest.node, guest.kind().content())
         .await;
     let summary = format!("Create {}{guest}", when(start, "and start "));
     let plan = Plan::single(summary, request.flag_if("start", start).post())

@@ -39,7 +39,11 @@ pub async fn plan(cx: Context, input: Input) -> Result<Plan> {
     };
     let misfit = cx
         .api
-        .storage_misfit(&input.target_storage, &guest.node, guest.kind().content())
+        .storage_misfit(
+            Some(&input.target_storage),
+            &guest.node,
+            guest.kind().content(),
+        )
         .await;
     let (route, key) = if guest.is_vm() {
         ("move_disk", "disk")
