@@ -168,6 +168,14 @@ pub struct Snapshots {
     pub current_parent: String,
 }
 
+/// The guest `vmid` in a list that is sorted as `Api::guests` gives it.
+pub fn find_guest(guests: &[Guest], vmid: u32) -> Option<&Guest> {
+    let at = guests
+        .binary_search_by_key(&vmid, |guest| guest.vmid)
+        .ok()?;
+    guests.get(at)
+}
+
 impl Api {
     /// Every guest that the token may audit, by VMID.
     pub async fn guests(&self) -> Result<Vec<Guest>, ApiError> {

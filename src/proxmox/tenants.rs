@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
 
-use super::{Api, Guest, StorageConfig, Volume, storage_on};
+use super::{Api, Guest, StorageConfig, Volume, find_guest, storage_on};
 use crate::error::{Error, Result};
 use crate::render::{listed, when};
 
@@ -91,10 +91,7 @@ impl Api {
             users: Vec::new(),
         };
         let users = tenants.vmids().into_iter().map(|vmid| {
-            let guest = guests
-                .binary_search_by_key(&vmid, |guest| guest.vmid)
-                .ok()
-                .and_then(|at| guests.get(at));
+            let guest = find_guest(&guests, vmid);
             let storages = &tenants.storages;
             async move {
                 match guest {

@@ -147,7 +147,10 @@ impl Survey {
         let volumes = around
             .into_iter()
             .filter(|other| !is_within(other, dataset));
-        let is_hidden = |backing: &Backing| matches!(backing, Backing::Path(bound) if is_within(bound, &path) || is_within(&path, bound));
+        let is_hidden = |backing: &Backing| match backing {
+            Backing::Path(bound) => is_within(bound, &path) || is_within(&path, bound),
+            Backing::Volume { .. } => false,
+        };
         let binding = self.configs.guests.values().filter(|guest| {
             guest.node == self.inventory.node && guest.backings.keys().any(is_hidden)
         });

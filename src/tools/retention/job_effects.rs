@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::job_run;
 use super::job_settings::guests_in_words;
-use crate::proxmox::{Api, ApiError, BackupJob, Guest, Row, StorageConfig, prunes};
+use crate::proxmox::{Api, ApiError, BackupJob, Guest, Row, StorageConfig, find_guest, prunes};
 use crate::render::{count, listed, shorten, when};
 
 /// In place of a retention that could not be read, and so may prune.
@@ -78,8 +78,7 @@ impl Surroundings {
     pub fn harmed(&self, before: Option<&BackupJob>, after: &BackupJob) -> Vec<u32> {
         let was_covered = self.cover(before);
         let is_harmed = |vmid: &u32| {
-            let at = self.guests.binary_search_by_key(vmid, |guest| guest.vmid);
-            let guest = at.ok().and_then(|at| self.guests.get(at));
+            let guest = find_guest(&self.guests, *vmid);
             let earlier = before.filter(|_| was_covered.contains(vmid));
             self.harms_anew(earlier, after, guest.map_or("", |guest| &guest.node))
         };

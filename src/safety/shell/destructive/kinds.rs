@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use super::arguments::Arguments;
 use super::index::Index;
-use super::targets::{self, is_disk, is_guest_data, is_proxmox_service, is_system_folder};
+use super::targets::{
+    self, OVERWRITES, is_disk, is_guest_data, is_proxmox_service, is_system_folder,
+};
 use crate::safety::shell::path::matches_any;
 use crate::safety::shell::shown;
 use crate::safety::shell::syntax::{UNKNOWN, Word};
@@ -46,7 +48,6 @@ const fn kind(programs: &'static str, effect: &'static str) -> Kind {
 const TREE: &str = "removes a whole tree";
 const FORMATS: &str = "destroys what a device holds";
 const PARTITIONS: &str = "changes a partition table";
-const OVERWRITES: &str = "overwrites a block device or disk image";
 const VOLUMES: &str = "destroys volumes or their data";
 const POWER: &str = "stops or restarts the machine";
 const SERVICES: &str = "stops Proxmox's services";

@@ -3,6 +3,8 @@
 use crate::safety::shell::path::{matches_any, tidy};
 use crate::safety::shell::syntax::UNKNOWN;
 
+pub const OVERWRITES: &str = "overwrites a block device or disk image";
+
 /// Everything else in /dev is taken for a disk.
 const HARMLESS_DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/stdin \
                                 /dev/stdout /dev/stderr /dev/fd/* /dev/tty* /dev/pts/* \
@@ -53,7 +55,7 @@ pub fn effect_of_writing(path: &str) -> Option<&'static str> {
     if path == "/proc/sysrq-trigger" {
         Some("can stop the machine at once")
     } else {
-        is_disk(path).then_some("overwrites a block device or disk image")
+        is_disk(path).then_some(OVERWRITES)
     }
 }
 
